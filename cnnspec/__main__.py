@@ -1,0 +1,5 @@
+import sys
+
+from cnnspec.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,51 @@
+"""Picks the command and turns faults into exit statuses."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from cnnspec.errors import CnnspecError, UsageError
+
+# Each has a module `cnnspec.cli.<name>_command` with `add_arguments(parser)` and `run(arguments)`.
+COMMANDS = {
+    "check": "show a spec's shapes, costs and mistakes",
+    "train": "train a spec, test it and write a run folder",
+    "evaluate": "score a run on labelled data",
+    "predict": "label images with a run",
+    "fmt": "lay specs out in the canonical way",
+    "export": "write a spec or run as Python, Keras, ONNX, LiteRT, SavedModel or SVG",
+    "import": "turn a Keras model into a spec",
+    "sweep": "train variants of a spec and rank them",
+    "lsp": "run the language server",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="cnnspec", description="A compiler for convolutional networks.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        # Only the chosen command is imported, so that `check` starts at once.
+        if words[:1] == [name]:
+            module = importlib.import_module(f"cnnspec.cli.{name}_command")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print("cnnspec", version("cnnspec"))
+        return 0
+    if "run" not in arguments:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        return int(arguments.run(arguments))
+    except (CnnspecError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,50 @@
+"""What `train { }` and `augment { }` say. A setting that is None was not given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A named thing with its options, such as `adam lr=1e-3`. Holds only the options that were written."""
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    patience: int = 5
+    monitor: Literal["val_loss", "val_accuracy"] = "val_loss"
+    min_delta: float = 0.0
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    data: str | None = None
+    epochs: int | None = None
+    batch: int | None = None
+    optimizer: Choice | None = None
+    schedule: Choice | None = None
+    early_stop: EarlyStop | None = None
+    validation: float | None = None
+    seed: int | None = None
+    label_smoothing: float | None = None
+    class_weight: Literal["balanced", "none"] | None = None
+    fit: Literal["stretch", "pad", "crop"] | None = None
+    scaling: Literal["unit", "standard"] | None = None
+    bn_statistics: Literal["moving", "recompute"] | None = None
+    precision: Literal["float32", "mixed"] | None = None
+
+
+@dataclass(frozen=True)
+class Augment:
+    flip: Literal["horizontal", "vertical", "both"] | None = None
+    shift: int = 0
+    rotate: float = 0.0
+    zoom: float = 0.0
+    cutout: int = 0
+    brightness: float = 0.0
+    contrast: float = 0.0
+    noise: float = 0.0

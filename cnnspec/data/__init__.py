@@ -1,0 +1,1 @@
+"""Readers that all give one Dataset. Imports no framework."""

@@ -1,0 +1,26 @@
+"""The faults that cnnspec reports to people; anything else that escapes is a bug."""
+
+
+class CnnspecError(Exception):
+    """A fault in what the user gave us. Its message names the cause and the way out."""
+
+
+class DataError(CnnspecError):
+    """The data cannot be found, read or used."""
+
+
+class RunError(CnnspecError):
+    """A run cannot start, go on, or be opened."""
+
+
+class UsageError(CnnspecError):
+    """The arguments of a command or call are wrong."""
+
+
+class MissingExtraError(CnnspecError):
+    """A feature needs an optional dependency."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the `{extra}` extra: run `pip install '.[{extra}]'` in cnnspec's folder"
+        )

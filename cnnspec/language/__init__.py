@@ -1,0 +1,1 @@
+"""Text to statements, diagnostics and the formatter."""
