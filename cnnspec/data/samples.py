@@ -1,0 +1,140 @@
+"""What every reader gives: samples that are not yet decoded, with the labels as the user wrote them."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnnspec.errors import DataError
+from cnnspec.layers.call import Shape
+
+Array = NDArray[Any]
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, how many are done, and how many there are."""
+
+CHUNK_BYTES = 1 << 19
+"""Arrays are worked on in pieces that stay in the processor's cache."""
+
+_SPLIT_WORDS: dict[SplitName, str] = {
+    "train": "train|training|trainset|trainingset|traindata",
+    "validation": "val|valid|validation|validate|dev|valset|validset|validationset|publictest",
+    "test": "test|testing|testset|testdata|t10k|eval|evaluation|holdout|privatetest",
+}
+
+
+def words_of(name: str) -> list[str]:
+    """`segTrain_2.csv` gives seg, train, 2 and csv."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def split_named(name: str) -> SplitName | None:
+    """The split that a folder, file, key or cell is called after, if it names exactly one."""
+    words = words_of(name)
+    for candidates in (["".join(words)], words):
+        named = [s for s in SPLITS if set(candidates) & set(_SPLIT_WORDS[s].split("|"))]
+        if len(named) == 1:
+            return named[0]
+    return None
+
+
+def rows_per_chunk(shape: Shape, item_size: int = 1) -> int:
+    return max(1, CHUNK_BYTES // max(1, math.prod(shape) * item_size))
+
+
+@dataclass(frozen=True)
+class ArraySamples:
+    """Rows of numbers that can be read in order, a chunk at a time."""
+
+    origin: str
+    count: int
+    shape: Shape
+    dtype: np.dtype[Any]
+    chunks: Callable[[], Iterator[Array]]
+    array: Array | None = None
+    """The rows themselves, when they are in memory already."""
+    row_names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.dtype.kind == "O":
+            raise DataError(
+                f"{self.origin} holds Python objects, which are never loaded because that could run code; "
+                "give every sample one size, and save them as one array of numbers"
+            )
+        if self.dtype.kind not in "buif":
+            raise DataError(f"{self.origin} holds {self.dtype} values, not real numbers")
+        if not self.shape or 0 in self.shape or len(self.shape) > 4:
+            raise DataError(
+                f"{self.origin} has shape {(self.count, *self.shape)}; "
+                "it needs one row a sample, each a vector, signal, image or volume"
+            )
+
+    def __len__(self) -> int:
+        return self.count
+
+    def name(self, index: int) -> str:
+        return self.row_names[index] if self.row_names else f"{self.origin}[{index}]"
+
+    @classmethod
+    def of(cls, array: Array, origin: str) -> "ArraySamples":
+        array = np.atleast_1d(array)
+        step = rows_per_chunk(array.shape[1:], array.itemsize)
+
+        def chunks() -> Iterator[Array]:
+            return (array[start : start + step] for start in range(0, len(array), step))
+
+        return cls(origin, len(array), array.shape[1:], array.dtype, chunks, array)
+
+
+def read_chunks(
+    file: IO[bytes], origin: str, count: int, shape: Shape, dtype: np.dtype[Any]
+) -> Iterator[Array]:
+    """The `count` rows that start at the file's position."""
+    step = rows_per_chunk(shape, dtype.itemsize)
+    for start in range(0, count, step):
+        size = min(step, count - start) * math.prod(shape) * dtype.itemsize
+        content = file.read(size)
+        if len(content) < size:
+            raise DataError(f"{origin} ends before its {count:,} samples do; copy or download it again")
+        yield np.frombuffer(content, dtype).reshape(-1, *shape)
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Image files, named relative to `root`."""
+
+    root: Path
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def name(self, index: int) -> str:
+        return self.names[index]
+
+
+Samples = ArraySamples | ImageFiles
+
+
+@dataclass(frozen=True)
+class Part:
+    samples: Samples
+    labels: Array | None
+    """One a sample, numbers or text; None where the data gives none."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A reader's result. Data that has no splits is all `train`."""
+
+    parts: Mapping[SplitName, Part]
+    notes: Sequence[str] = ()
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """Files that the data names but does not have, with the reason."""

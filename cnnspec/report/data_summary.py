@@ -1,0 +1,90 @@
+"""What `check --data` says about the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from cnnspec.data.dataset import decode, duplicate_notes, shared_samples
+from cnnspec.data.fitting import Fit
+from cnnspec.data.samples import Progress
+from cnnspec.data.survey import Survey
+from cnnspec.data.wording import counted, printable, sized
+from cnnspec.layers.call import Shape
+
+IMBALANCED = 3
+"""The ratio of the largest class to the smallest from which imbalance is worth a word."""
+_MOST_ROWS = 20
+
+
+def data_summary(
+    survey: Survey, shape: Shape | None = None, fit: Fit = "stretch", progress: Progress | None = None
+) -> dict[str, Any]:
+    """Reads all of the data as training would, and describes it as JSON.
+
+    Pass the network's input `shape` and the spec's `fit`: data that cannot be fitted to it raises DataError,
+    and the images decoded here are then cached for `train`.
+    """
+    decoded = decode(survey, tuple(shape or survey.shape), fit, survey.classes, progress)
+    splits = decoded.splits
+    counts = {
+        name: np.bincount(split.labels, minlength=len(survey.classes)) for name, split in splits.items()
+    }
+    training = next(iter(counts.values()))
+    imbalance = float(training.max() / training[training > 0].min())
+    notes = [*decoded.notes, *duplicate_notes(splits)]
+    if empty := [name for name, count in zip(survey.classes, training, strict=True) if not count]:
+        notes.append(f"No readable training samples in: {printable(', '.join(empty))}.")
+    if imbalance >= IMBALANCED:
+        notes.append(
+            f"The classes are imbalanced: the largest has {imbalance:.1f} times the samples of the smallest. "
+            "`train { class_weight balanced }` makes them count equally."
+        )
+    sizes = {sized(survey.shape): sum(map(len, splits.values()))}
+    if files := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
+        distinct, totals = np.unique(np.concatenate(files), axis=0, return_counts=True)
+        sizes = {sized(distinct[i].tolist()): int(totals[i]) for i in np.argsort(-totals, kind="stable")}
+    return {
+        "name": survey.name,
+        "shape": list(survey.shape),
+        "classes": list(survey.classes),
+        "samples": {name: len(split) for name, split in splits.items()},
+        "class_counts": {
+            name: dict(zip(survey.classes, c.tolist(), strict=True)) for name, c in counts.items()
+        },
+        "sizes": sizes,
+        "imbalance": imbalance,
+        "unreadable": [{"path": path, "reason": reason} for path, reason in decoded.unreadable.items()],
+        "shared": [
+            {"splits": list(pair), "samples": [splits[pair[1]].name(index) for index in indices]}
+            for pair, indices in shared_samples(splits).items()
+        ],
+        "notes": notes,
+    }
+
+
+def data_table(summary: Mapping[str, Any]) -> RenderableType:
+    """What `data_summary` gave, for a terminal."""
+    classes, counts = summary["classes"], summary["class_counts"]
+    sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
+    heading = (
+        f"Data {printable(summary['name'])}: {counted(sum(summary['samples'].values()), 'sample')} in "
+        f"{counted(len(classes), 'class', 'classes')}"
+    )
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_footer=True, caption_justify="left")
+    table.add_column("Class", "all")
+    for split, total in summary["samples"].items():
+        table.add_column(split.capitalize(), f"{total:,}", justify="right")
+    if len(classes) > _MOST_ROWS:
+        table.caption = f"The {_MOST_ROWS // 2} largest and smallest classes"
+        by_size = sorted(classes, key=next(iter(counts.values())).get, reverse=True)
+        classes = by_size[: _MOST_ROWS // 2] + by_size[-_MOST_ROWS // 2 :]
+    for name in classes:
+        table.add_row(Text(printable(name)), *(f"{each[name]:,}" for each in counts.values()))
+    rest = f" and {len(sizes) - 3:,} more" if len(sizes) > 3 else ""
+    notes = (Text.assemble(("note: ", "bold yellow"), note) for note in summary["notes"])
+    return Group(Text(heading, "bold"), Text(f"Sizes: {', '.join(sizes[:3])}{rest}"), table, *notes)

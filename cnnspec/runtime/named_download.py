@@ -1,0 +1,26 @@
+"""Fetches a named data set through `keras.datasets`. Importing this loads no framework."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+
+
+def download(name: str, path: Path) -> None:
+    """Writes the set to `path` as a plain `.npz`, which later runs read without Keras."""
+    from cnnspec.runtime.framework import channels_last, keras
+
+    # Keras draws its progress on standard output, which `--json` needs for itself.
+    with channels_last(), redirect_stdout(sys.stderr if sys.stderr.isatty() else StringIO()):
+        (x_train, y_train), (x_test, y_test) = getattr(keras.datasets, name).load_data()
+    arrays = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{name}.{os.getpid()}.npz")
+    try:
+        np.savez(unfinished, **arrays)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
