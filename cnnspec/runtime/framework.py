@@ -1,15 +1,18 @@
 """Loads Keras: quietly, tuned, and without changing what a host program chose."""
 
-import os
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+from cnnspec.runtime.startup import quiet_start
 
-import keras
+with quiet_start():
+    import keras
 
-__all__ = ["channels_last", "keras"]
+    # TensorFlow reads its settings, and logs, when it first touches a device.
+    keras.ops.zeros(1)
+
+__all__ = ["channels_last", "keras", "seeded"]
 
 
 @contextmanager
@@ -21,3 +24,14 @@ def channels_last() -> Iterator[None]:
         yield
     finally:
         keras.config.set_image_data_format(before)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Keras seeds new layers from Python's generator: borrow it, and give the host its state back."""
+    before = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(before)

@@ -1,0 +1,81 @@
+"""Random changes to training samples, on the device. The host draws the chances, so every backend agrees."""
+
+from collections.abc import Mapping
+from functools import reduce
+from math import prod
+
+from cnnspec.compiler.settings import Augment
+from cnnspec.runtime.forward import Tensor
+from cnnspec.runtime.framework import keras
+
+ops = keras.ops
+
+
+def _reflect(positions: Tensor, length: int) -> Tensor:
+    folded = ops.mod(positions, 2 * length)
+    return ops.minimum(folded, 2 * length - 1 - folded)
+
+
+def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
+    """The pixels at whole-number positions, mirrored at the borders."""
+    index = _along(ops.arange(x.shape[0], dtype="int32"), 0, len(positions) + 1)
+    for position, length in zip(positions, x.shape[1:-1], strict=True):
+        index = index * length + _reflect(ops.cast(position, "int32"), length)
+    return ops.take(ops.reshape(x, (-1, x.shape[-1])), index, axis=0)
+
+
+def _along(values: Tensor, axis: int, rank: int) -> Tensor:
+    return ops.reshape(values, [-1 if index == axis else 1 for index in range(rank)])
+
+
+def _move(x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
+    extent = x.shape[1:-1]
+    rank = len(extent) + 1
+    # Positions are measured from the centre, about which flips, turns and zooms are made.
+    positions = []
+    for axis, length in enumerate(extent):
+        position = _along(ops.arange(length, dtype="float32"), axis + 1, rank) - (length - 1) / 2
+        if "flip" in draws:
+            position = position * _along(draws["flip"][:, axis], 0, rank)
+        if "zoom" in draws:
+            position = position * _along(draws["zoom"], 0, rank)
+        positions.append(position)
+    if "rotate" in draws:
+        cos, sin = (_along(f(draws["rotate"]), 0, rank) for f in (ops.cos, ops.sin))
+        positions = [cos * positions[0] - sin * positions[1], sin * positions[0] + cos * positions[1]]
+    for axis, length in enumerate(extent):
+        shift = _along(draws["shift"][:, axis], 0, rank) if "shift" in draws else 0
+        positions[axis] = positions[axis] + shift + (length - 1) / 2
+    if "rotate" not in draws and "zoom" not in draws:
+        return _pick(x, positions)
+    (top, left), (row, column) = [ops.floor(position) for position in positions], positions
+    down, right = (row - top)[..., None], (column - left)[..., None]
+    upper, lower = (
+        _pick(x, [y, left]) * (1 - right) + _pick(x, [y, left + 1]) * right for y in (top, top + 1)
+    )
+    return upper * (1 - down) + lower * down
+
+
+def augmented(x: Tensor, draws: Mapping[str, Tensor], augment: Augment, full_scale: float) -> Tensor:
+    """`full_scale` is the value of white in the data."""
+    x = ops.cast(x, "float32")
+    rank, samples = len(x.shape), x.shape[0]
+    if draws.keys() & {"flip", "shift", "rotate", "zoom"}:
+        x = _move(x, draws)
+    mean = _along(ops.mean(ops.reshape(x, (samples, prod(x.shape[1:]))), axis=1), 0, rank)
+    if "contrast" in draws:
+        x = mean + (x - mean) * _along(draws["contrast"], 0, rank)
+    if "brightness" in draws:
+        x = x + _along(draws["brightness"], 0, rank) * full_scale
+    if "noise" in draws:
+        seed = ops.cast(draws["noise"][0], "uint32" if keras.backend.backend() == "jax" else "int32")
+        x = x + keras.random.normal(x.shape, stddev=augment.noise * full_scale, seed=seed)
+    if "cutout" in draws:
+        offsets = [
+            _along(ops.arange(length, dtype="float32"), axis + 1, rank)
+            - _along(draws["cutout"][:, axis], 0, rank)
+            for axis, length in enumerate(x.shape[1:-1])
+        ]
+        inside = [ops.logical_and(offset >= 0, offset < augment.cutout) for offset in offsets]
+        x = ops.where(reduce(ops.logical_and, inside), mean, x)
+    return x
