@@ -1,0 +1,188 @@
+"""Checks a spec. Nothing here raises for a mistake in it, and threads can call it at once."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cnnspec.compiler.expand import expand
+from cnnspec.compiler.graph import Node
+from cnnspec.compiler.lints import lint, lint_input
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.scope import Symbols
+from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, open_source, read_options, read_spec
+from cnnspec.compiler.walk import ASSUMED_CLASSES, Outcome, Walk
+from cnnspec.language.diagnostics import Diagnostic, SpecError
+from cnnspec.language.source import Source, Span
+from cnnspec.layers.call import Shape
+
+SpecLike = str | Source | Path | Spec
+"""Text, text with a name, a file, or a spec that was already read."""
+
+_COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+
+
+class CheckResult(NamedTuple):
+    network: Network | None
+    """None if there is an error."""
+    layers: tuple[Node, ...]
+    """Every layer whose shape is known, even after an error."""
+    diagnostics: tuple[Diagnostic, ...]
+    input_shape: Shape | None
+    outcomes: Mapping[Span, list[Outcome]]
+    """For each statement (without its body), the shape and parameters of each time that it ran."""
+    symbols: Symbols
+    spec: Spec
+
+    @property
+    def ok(self) -> bool:
+        return self.network is not None
+
+    def require(self) -> Network:
+        if self.network is None:
+            raise SpecError(self.diagnostics)
+        return self.network
+
+    def to_json(self) -> dict[str, Any]:
+        found = {"diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics]}
+        if self.network:
+            return self.network.to_json() | found
+        return {
+            "ok": False,
+            "file": self.spec.main.source.name,
+            "input": self.input_shape and list(self.input_shape),
+            "layers": [node.to_json() for node in self.layers],
+            **dict.fromkeys(("output", "total_params", "trainable_params", "non_trainable_params", "macs")),
+            **found,
+        }
+
+
+class Header(NamedTuple):
+    """What a spec says before the data is known."""
+
+    train: TrainSettings
+    augment: Augment | None
+    input_shape: Shape | None
+    spec: Spec
+    """Pass it to `check`, so that the files are not read again."""
+
+
+def as_spec(source: SpecLike, folder: StrPath | None = None, name: str = "<spec>") -> Spec:
+    """A file's `use` may reach anywhere; text's only into `folder`."""
+    if isinstance(source, Spec):
+        return source
+    if isinstance(source, Path):
+        return read_spec(open_source(source), source.parent, confined=False)
+    return read_spec(Source(source, name) if isinstance(source, str) else source, folder)
+
+
+def check(
+    source: SpecLike,
+    *,
+    input: ShapeLike | None = None,
+    classes: int | None = None,
+    set: Mapping[str, object] | None = None,
+    folder: StrPath | None = None,
+    name: str = "<spec>",
+) -> CheckResult:
+    """Raises only for a file that cannot be read, and (UsageError) for options that are not values."""
+    options = read_options(input, classes, set)
+    return check_spec(as_spec(source, folder, name), options)
+
+
+def read_header(
+    source: SpecLike,
+    *,
+    input: ShapeLike | None = None,
+    classes: int | None = None,
+    set: Mapping[str, object] | None = None,
+    folder: StrPath | None = None,
+    name: str = "<spec>",
+) -> Header:
+    """Raises SpecError only for mistakes that no data could mend."""
+    walk = Walk(as_spec(source, folder, name), read_options(input, classes, set), blind=True)
+    expand(walk)
+    if walk.diagnostics:
+        raise SpecError(_errors(walk))
+    return Header(*_settings(walk), walk.input.shape if walk.input else None, walk.spec)
+
+
+def check_spec(spec: Spec, options: Options) -> CheckResult:
+    walk = Walk(spec, options)
+    expand(walk)
+    network, found = None, _errors(walk)
+    if not found:
+        if walk.input and walk.current and (layers := walk.graph.leading_to(walk.current)):
+            network = _network(walk, walk.input.shape, layers)
+            found = list(_over_budget(walk, network))
+            warnings = lint(walk, network)
+            network = (
+                None if found else replace(network, diagnostics=tuple(warnings)) if warnings else network
+            )
+            found += warnings
+        else:
+            help = "start with `conv 32 3x3 relu; pool max 2; dense 10 softmax`"
+            found = [Diagnostic("no-layers", "the spec has no layers", Span(spec.main.source, 0, 0), help)]
+    else:
+        found = [*lint_input(walk), *found]
+    input_shape = walk.input.shape if walk.input else None
+    return CheckResult(
+        network, tuple(walk.graph.nodes), tuple(found), input_shape, walk.outcomes, walk.symbols, spec
+    )
+
+
+def _errors(walk: Walk) -> list[Diagnostic]:
+    errors = walk.diagnostics
+    if walk.misfits:
+        from cnnspec.compiler.window_help import explain_misfits
+
+        errors = explain_misfits(walk)
+    main = walk.spec.main.source
+    return sorted(errors, key=lambda error: (error.span.source is not main, error.file, error.span.start))
+
+
+def _settings(walk: Walk) -> tuple[TrainSettings, Augment | None]:
+    augment = walk.settings.get("augment")
+    return TrainSettings(**walk.settings.get("train", {})), None if augment is None else Augment(**augment)
+
+
+def _network(walk: Walk, input_shape: Shape, layers: list[Node]) -> Network:
+    options, uses_classes = walk.options, "classes" in walk.places
+    train, augment = _settings(walk)
+    return Network(
+        input_shape=input_shape,
+        input_assumed=not (walk.input_statement or options.input),
+        classes=(options.classes or ASSUMED_CLASSES) if uses_classes else None,
+        classes_assumed=uses_classes and not options.classes,
+        layers=tuple(layers),
+        train=train,
+        augment=augment,
+        diagnostics=(),
+        spec=walk.spec,
+        options=options,
+        symbols=walk.symbols,
+        places=walk.places,
+    )
+
+
+def _over_budget(walk: Walk, network: Network) -> Iterator[Diagnostic]:
+    if not walk.budgets:
+        return
+    amounts = {"params": network.total_params, "macs": network.macs, "memory": network.memory()}
+    units = {
+        "params": "parameters",
+        "macs": "multiply-adds",
+        "memory": f"bytes to train at batch {network.batch}",
+    }
+    largest = {name: max(network.layers, key=operator.attrgetter(name)) for name in ("params", "macs")}
+    for subject, sign, limit, span in walk.budgets:
+        if _COMPARE[sign](amounts[subject], limit):
+            continue
+        if node := largest.get(subject):
+            help = f"the largest is `{node.name}` on line {node.line}, with {getattr(node, subject):,}"
+        else:
+            help = "a smaller batch, a smaller input or earlier pooling saves the most"
+        message = f"the network needs {amounts[subject]:,} {units[subject]}, which is not {sign} {limit:,.0f}"
+        yield Diagnostic("over-budget", message, span, help)

@@ -1,0 +1,330 @@
+"""Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
+
+from collections.abc import Callable, Sequence
+
+from cnnspec.compiler import declarations
+from cnnspec.compiler.binding import without_commas
+from cnnspec.compiler.blocks import bind_call, declare_block
+from cnnspec.compiler.evaluate import as_output
+from cnnspec.compiler.graph import LimitPassed, Output
+from cnnspec.compiler.keras_spellings import respell_statement
+from cnnspec.compiler.residual import shortcut
+from cnnspec.compiler.scope import UNKNOWN, Block, Scope
+from cnnspec.compiler.setting_forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.compiler.slips import find_slip
+from cnnspec.compiler.walk import ASSUMED_INPUT, Outcome, Walk
+from cnnspec.language.diagnostics import Edit, Fix, Mistake
+from cnnspec.language.limits import MAX_LAYERS
+from cnnspec.language.source import Span
+from cnnspec.language.suggestions import quoted, unknown_word
+from cnnspec.language.syntax import Name, Statement
+from cnnspec.layers.activations import Activated
+from cnnspec.layers.joins import Add, Join
+from cnnspec.layers.parameters import Parameter, Signature, signature_of
+from cnnspec.layers.registry import STRUCTURE_WORDS, Entry, layer_words
+from cnnspec.layers.values import NATURAL
+
+_REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
+# These leave the current output as it is, even when they have a mistake.
+_DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
+_WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment")
+_LEAST_WORK = 12
+
+
+def expand(walk: Walk) -> None:
+    _Expander(walk).run_spec()
+
+
+class _Expander:
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self.layers = layer_words()
+        self.running: list[Block] = []
+        self.latest = Span(walk.spec.main.source, 0, 0)
+        self.structures: dict[str, Callable[[Statement, Scope], None]] = {
+            "repeat": self._repeat,
+            "for": self._for,
+            "residual": self._residual,
+            "from": self._from,
+            "block": lambda statement, scope: None,
+        }
+
+    def run_spec(self) -> None:
+        walk = self.walk
+        try:
+            if not any(statement.keyword == "input" for statement in walk.spec.statements):
+                if shape := walk.options.input or (None if walk.blind else ASSUMED_INPUT):
+                    walk.start_from(shape)
+                if not walk.spec.complete:
+                    walk.current = walk.input = None
+            self._body(walk.spec.statements, walk.top)
+            while idle := [block for span, block in walk.blocks.items() if span not in walk.entered]:
+                for block in idle:
+                    self._dry_call(block)
+            declarations.check_overrides(walk)
+        except Mistake as mistake:
+            walk.diagnostics.append(mistake.diagnostic(self.latest))
+            walk.current = None
+
+    def _body(self, statements: Sequence[Statement], scope: Scope) -> None:
+        walk = self.walk
+        # Blocks come first, so that a file can define them below their calls.
+        for statement in statements:
+            if statement.body is not None and statement.keyword == "block":
+                try:
+                    declare_block(walk, statement, scope)
+                except LimitPassed:
+                    raise
+                except Mistake as mistake:
+                    walk.report(mistake.diagnostic(statement.header))
+                    walk.doubt(statement)
+        for statement in statements:
+            self._guarded(statement, scope)
+
+    def _guarded(
+        self, statement: Statement, scope: Scope, run: Callable[[Statement, Scope], None] | None = None
+    ) -> None:
+        walk, header = self.walk, statement.header
+        if not walk.graph.frames:
+            self.latest = header
+        walk.spend(max(_LEAST_WORK, header.end - header.start))
+        keyword, first_node, label = statement.keyword, len(walk.graph.nodes), None
+        try:
+            statement, label = _split_label(statement)
+            if header in walk.failed or not statement.head:
+                walk.doubt(statement)
+                if keyword not in _DECLARATIONS:
+                    walk.current = None
+            elif keyword != "as":
+                (run or self._statement)(statement, scope)
+        except LimitPassed:
+            raise
+        except Mistake as mistake:
+            if mistake.code in ("syntax", "unknown-name", "bad-value") and keyword not in self.layers:
+                mistake = find_slip(statement, None, scope) or mistake
+            walk.report(mistake.diagnostic(header))
+            walk.failed.add(header)
+            if label is None:
+                walk.doubt(statement)
+            if keyword not in _DECLARATIONS:
+                walk.current = None
+        if label:
+            self._name_output(label, scope)
+        if walk.current and keyword not in _DECLARATIONS and keyword != "as":
+            params = sum([node.params for node in walk.graph.nodes[first_node:]])
+            walk.outcomes.setdefault(header, []).append(Outcome(walk.current.shape, params))
+
+    def _name_output(self, label: Name, scope: Scope) -> None:
+        try:
+            scope.name_output(label, Output(self.walk.current))
+        except Mistake as mistake:
+            self.walk.report(mistake.diagnostic(label.span))
+            if earlier := scope.find(label.text):
+                earlier.value = UNKNOWN
+
+    def _statement(self, statement: Statement, scope: Scope) -> None:
+        walk, keyword, head = self.walk, statement.keyword, statement.head
+        assert head
+        if statement.form == "assignment" and keyword != "input":
+            raise _missing_let(statement, head)
+        if entry := self.layers.get(keyword):
+            return self._layer(entry, statement, scope)
+        if keyword in STRUCTURE_WORDS:
+            _check_body(statement, needed=keyword in _WITH_BODY)
+            if keyword in self.structures:
+                return self.structures[keyword](statement, scope)
+            return declarations.declare(walk, statement, scope)
+        if binding := scope.find(head.text, block=True):
+            return self._call(scope.read(head, binding), statement, scope)
+        if (binding := scope.find(head.text)) and binding.role != "output":
+            value = scope.read(head, binding)
+            if value is UNKNOWN:
+                walk.current = None
+                return None
+            if isinstance(value, str) and value.lower() in self.layers:
+                return self._layer(self.layers[value.lower()], statement, scope)
+            if isinstance(value, str) and (block := scope.find(value, block=True)):
+                return self._call(scope.read(head, block), statement, scope)
+        if not walk.evaluator.doubts(head.text):
+            raise self._unknown_statement(statement, head, scope)
+        walk.current = None
+        return None
+
+    def _unknown_statement(self, statement: Statement, head: Name, scope: Scope) -> Mistake:
+        keyword, code = statement.keyword, "unknown-statement"
+        if statement.body is not None and statement.arguments:
+            self.walk.evaluator.doubted.add(statement.arguments[0].span.text.partition("(")[0])
+        if keyword == "{":
+            return Mistake(
+                "syntax", "this body belongs to no statement", help="put `repeat 2` or the like before it"
+            )
+        if keyword in TRAIN_FORMS or keyword in AUGMENT_FORMS:
+            block = "train" if keyword in TRAIN_FORMS else "augment"
+            help = f"write `{block} {{ {statement.header.text[:40]} }}`"
+            return Mistake("misplaced", f"`{keyword}` belongs in `{block} {{ }}`", head.span, help=help)
+        known = [*self.layers, *STRUCTURE_WORDS, *scope.names("block")]
+        message = f"there is no layer, statement or block called {quoted(head.text)}"
+        otherwise = "the common layers are `conv`, `pool`, `dense`, `dropout` and `batchnorm`"
+        return respell_statement(statement) or unknown_word(code, message, head.span, known, otherwise)
+
+    def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
+        walk = self.walk
+        if issubclass(entry.kind, Join):
+            return self._join(entry.kind(), statement, scope)
+        _check_body(statement, needed=False)
+        bound = walk.bind(statement, signature_of(entry.kind), scope, entry.preset)
+        if bound.usable:
+            walk.apply(entry.kind(**bound.values), statement.header, bound.spans)
+        else:
+            walk.current = None
+        return None
+
+    def _join(self, layer: Join, statement: Statement, scope: Scope) -> None:
+        walk, names = self.walk, without_commas(statement.arguments)
+        if bool(names) == bool(statement.body):
+            message = f"`{layer.word}` takes either names of outputs or branches"
+            help = f"write `{layer.word} NAME`, or `{layer.word} {{ branch {{ … }}; branch {{ … }} }}`"
+            raise Mistake("extra-argument" if names else "missing-argument", message, help=help)
+        if names:
+            others = [as_output(name, walk.evaluator.value(name, scope), scope).tensor for name in names]
+            return walk.join(layer, [walk.current, *others], statement.header)
+        start, ends = walk.current, []
+        with walk.inside(layer.word, layer.word, statement.header):
+            for branch in statement.body or ():
+                if branch.keyword != "as":
+                    walk.current = start
+                    ends.append(start)
+                self._guarded(branch, scope, self._branch)
+                ends[-1:] = [walk.current]
+            return walk.join(layer, ends, statement.header)
+
+    def _branch(self, statement: Statement, scope: Scope) -> None:
+        if statement.keyword != "branch":
+            assert statement.head
+            message = f"only branches stand here, not {quoted(statement.head.text)}"
+            raise unknown_word(
+                "misplaced", message, statement.head.span, ["branch"], "wrap it in `branch { … }`"
+            )
+        _check_body(statement, needed=True)
+        self.walk.bind(statement, Signature(), scope)
+        self._body(statement.body or (), scope.child())
+
+    def _from(self, statement: Statement, scope: Scope) -> None:
+        if len(statement.arguments) != 1:
+            raise Mistake("syntax", "`from` takes one name", help="write `from NAME`, after an `as NAME`")
+        (name,) = statement.arguments
+        self.walk.current = as_output(name, self.walk.evaluator.value(name, scope), scope).tensor
+
+    def _repeat(self, statement: Statement, scope: Scope) -> None:
+        bound = self.walk.bind(statement, _REPEAT, scope)
+        count = bound.values["count"] if bound.usable else 0
+        if count > MAX_LAYERS:
+            message = f"`repeat` runs at most {MAX_LAYERS:,} times"
+            raise Mistake("too-large", message, bound.spans["count"], help="repeat less")
+        if not bound.usable:
+            self.walk.current = None
+        self._loop(statement, f"repeat {count}", [scope.child() for _ in range(count)], scope)
+
+    def _for(self, statement: Statement, scope: Scope) -> None:
+        variable, word, *values = [*without_commas(statement.arguments), None, None]
+        if not (
+            isinstance(variable, Name)
+            and isinstance(word, Name)
+            and word.text.lower() == "in"
+            and values[:-2]
+        ):
+            raise Mistake("syntax", "this is not the form of a `for`", help="write `for w in 16, 32 { … }`")
+        passes = []
+        for value in values:
+            if value:
+                passes.append(scope.child())
+                passes[-1].define(variable, declarations.constant(self.walk, value, scope), "loop variable")
+        self._loop(statement, f"for {variable.text}", passes, scope)
+
+    def _loop(self, statement: Statement, label: str, passes: list[Scope], scope: Scope) -> None:
+        walk, body = self.walk, statement.body or ()
+        walk.spend(2 * len(passes))
+        with walk.inside("loop", label, statement.header):
+            for inner in passes:
+                self._body(body, inner)
+            if not passes:
+                kept = [(outer, dict(outer.values)) for outer in scope.chain()]
+                walk.dry_run(lambda: self._body(body, scope.child()))
+                for outer, values in kept:
+                    outer.values = values
+
+    def _residual(self, statement: Statement, scope: Scope) -> None:
+        walk, header = self.walk, statement.header
+        bound = walk.bind(statement, signature_of(Activated), scope)
+        start, first_node = walk.current, len(walk.graph.nodes)
+        with walk.inside("residual", "residual", header):
+            self._body(statement.body or (), scope.child())
+            if not (start and walk.current and bound.usable) or walk.dry:
+                walk.current = None
+                return
+            end = walk.current
+            walk.join(
+                Add(), [end, shortcut(walk.graph, start, end, walk.graph.nodes[first_node:], header)], header
+            )
+            activated = Activated(**bound.values)
+            activated.validate()
+            if activated.ending:
+                walk.apply(activated.ending, header, bound.spans)
+
+    def _call(self, block: Block, statement: Statement, scope: Scope) -> None:
+        walk = self.walk
+        _check_body(statement, needed=False)
+        if any(block.statement is running.statement for running in self.running):
+            message = f"`{block.name}` calls itself, so it would never end"
+            raise Mistake(
+                "recursive-block", message, help="use `repeat` or `for` to run a block several times"
+            )
+        inner, label = bind_call(walk, block, statement, scope)
+        with walk.inside("call", label, statement.header):
+            self._enter(block, inner)
+
+    def _dry_call(self, block: Block) -> None:
+        inner = block.scope.child(holds_outputs=True)
+        for name, _ in block.parameters.values():
+            inner.define(name, UNKNOWN, "parameter")
+        self.latest = block.statement.header
+        self.walk.dry_run(lambda: self._enter(block, inner))
+
+    def _enter(self, block: Block, inner: Scope) -> None:
+        self.walk.entered.add(block.statement.header)
+        self.running.append(block)
+        self._body(block.statement.body or (), inner)
+        self.running.pop()
+
+
+def _split_label(statement: Statement) -> tuple[Statement, Name | None]:
+    arguments = statement.arguments
+    words = [statement.head, *arguments]
+    for index, word in enumerate(words):
+        if type(word) is Name and word.text.lower() == "as":
+            label = words[-1]
+            if index != len(words) - 2 or not isinstance(label, Name) or statement.keyword in _DECLARATIONS:
+                help = "end a layer's statement with `as NAME`"
+                raise Mistake("syntax", "`as` does not name an output here", word.span, help=help)
+            if index == 0:
+                _check_body(statement, needed=False)
+            return statement._replace(arguments=arguments[:-2]), label
+    return statement, None
+
+
+def _check_body(statement: Statement, *, needed: bool) -> None:
+    if needed and statement.body is None:
+        raise Mistake("syntax", f"`{statement.keyword}` needs a body", help="put its statements in `{ … }`")
+    if not needed and statement.body is not None:
+        help = "remove the braces; options are written `name=value`"
+        raise Mistake("syntax", f"{quoted(statement.keyword)} takes no `{{ }}`", help=help)
+
+
+def _missing_let(statement: Statement, head: Name) -> Mistake:
+    if statement.keyword in layer_words() or statement.keyword in STRUCTURE_WORDS:
+        return Mistake("syntax", f"`{statement.keyword}` takes no `=`", help="remove the `=`")
+    start = head.span._replace(end=head.span.start)
+    setting = statement.keyword in TRAIN_FORMS
+    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=not setting)
+    help = f"put it in `train {{ }}`, or {fix.title}" if setting else fix.title
+    return Mistake("syntax", "a constant starts with `let`", head.span, help=help, fixes=[fix])

@@ -1,0 +1,169 @@
+"""Warnings: what builds, but is almost surely not what was meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from math import prod
+
+from cnnspec.compiler.graph import Node
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.program import INPUT
+from cnnspec.compiler.walk import Walk, call_notes
+from cnnspec.language.diagnostics import Diagnostic, Edit, Fix, Note
+from cnnspec.language.source import Span
+from cnnspec.layers.base import show
+from cnnspec.layers.convolution import Conv
+from cnnspec.layers.linear import Dense, Linear
+
+Readers = Mapping[str, list[Node]]
+
+_LAYOUT = ("flatten", "reshape")
+# Below these, a flattened map into a dense layer is how many sound networks end.
+_HUGE_DENSE_PARAMS = 4_000_000
+_HUGE_DENSE_POSITIONS = 64
+
+
+def _warning(
+    code: str, message: str, at: Node | Span, help: str, *fixes: Fix, note: Note | None = None
+) -> Diagnostic:
+    span, notes = (at.span, call_notes(at.frames)) if isinstance(at, Node) else (at, [])
+    return Diagnostic(code, message, span, help, "", fixes, (*([note] if note else []), *notes), "warning")
+
+
+def lint(walk: Walk, network: Network) -> list[Diagnostic]:
+    nodes = {node.name: node for node in network.layers}
+    readers: dict[str, list[Node]] = defaultdict(list)
+    for node in network.layers:
+        for name in node.inputs:
+            readers[name].append(node)
+    found = [*lint_input(walk), *_unused_names(walk), *_unused_branches(walk, nodes)]
+    for node in network.layers:
+        if node.layer.applied_activation == "softmax":
+            found += _softmax_inside(node, readers)
+        if isinstance(node.layer, Linear):
+            found += _linear_in_a_row(node, nodes, readers)
+            found += _huge_dense(node, nodes, network)
+        elif node.kind == "dropout":
+            found += _dropout_after_output(node, nodes, readers)
+        elif node.kind == "add":
+            shapes = [
+                network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs
+            ]
+            if len(set(shapes)) > 1:
+                message = f"`add` broadcasts: it gets {' and '.join(dict.fromkeys(map(show, shapes)))}"
+                found.append(_warning("broadcast", message, node, "`residual { }` adds a projection instead"))
+    once = {(warning.code, warning.span): warning for warning in reversed(found)}
+    return sorted(once.values(), key=lambda warning: (warning.file, warning.span.start))
+
+
+def lint_input(walk: Walk) -> Iterator[Diagnostic]:
+    if not walk.input or len(shape := walk.input.shape) < 3:
+        return
+    first, *sides = shape
+    if first in (1, 3) and min(sides) > 4 and (sides[-1] == sides[-2] or sides[-1] >= 28):
+        better, span = show((*sides, first)), walk.input_statement
+        fixes = [Fix.replace(span, better, certain=False)] if span else []
+        message = f"{show(shape)} is a {show(shape[:-1])} map with {shape[-1]} channels"
+        at = span or Span(walk.spec.main.source, 0, 0)
+        yield _warning("channels-first", message, at, f"channels come last: write `{better}`", *fixes)
+
+
+def _unused_names(walk: Walk) -> Iterator[Diagnostic]:
+    used = set(walk.symbols.references.values())
+    main = walk.spec.main.source
+    # A name that is given again, as at the end of a loop's body, counts as one name.
+    outputs = {span.text for span in used if walk.symbols.definitions.get(span) == "output"}
+    for span, role in walk.symbols.definitions.items():
+        if span in used or span.source is not main or role == "loop variable" or span.text.startswith("_"):
+            continue
+        if role != "output" or span.text not in outputs:
+            help = "remove it, or start its name with `_`"
+            yield _warning("unused-name", f"the {role} `{span.text}` is never used", span, help)
+
+
+def _unused_branches(walk: Walk, live: Mapping[str, Node]) -> Iterator[Diagnostic]:
+    if len(live) == len(walk.graph.nodes):
+        return
+    read = {name for node in walk.graph.nodes for name in node.inputs}
+    for node in walk.graph.nodes:
+        if node.name not in live and node.name not in read:
+            help = (
+                "name it with `as` and join it with `add`, `multiply` or `concat`; as it is, it is left out"
+            )
+            yield _warning("unused-branch", "this branch does not reach the output", node, help)
+
+
+def _softmax_inside(node: Node, readers: Readers) -> Iterator[Diagnostic]:
+    following, flattened = readers.get(node.name, []), False
+    while len(following) == 1 and following[0].kind in (*_LAYOUT, "dropout"):
+        flattened |= following[0].output_shape[-1] != node.output_shape[-1]
+        following = readers.get(following[0].name, [])
+    # A softmax that scales another output is attention.
+    if any(reader.kind != "multiply" for reader in following) or (flattened and not following):
+        help = "softmax belongs at the very end; between layers, use `relu`"
+        yield _warning("softmax-inside", "this softmax is not the network's last step", node, help)
+
+
+def _dropout_after_output(node: Node, nodes: Mapping[str, Node], readers: Readers) -> Iterator[Diagnostic]:
+    source, following = nodes.get(node.inputs[0]), readers.get(node.name, [])
+    if len(following) == 1 and following[0].kind in ("softmax", "sigmoid"):
+        following = readers.get(following[0].name, [])
+    if source and not following and len(node.output_shape) == 1:
+        ending = source.layer.applied_activation
+        if ending in ("softmax", "sigmoid", "log_softmax") or (source.kind == "dense" and not ending):
+            help = "move it before the last layer with weights"
+            yield _warning("dropout-after-output", "this dropout zeroes the network's answers", node, help)
+
+
+def _linear_in_a_row(node: Node, nodes: Mapping[str, Node], readers: Readers) -> Iterator[Diagnostic]:
+    earlier = nodes.get(node.inputs[0])
+    while earlier and earlier.kind in (*_LAYOUT, "dropout", "linear") and len(readers[earlier.name]) == 1:
+        earlier = nodes.get(earlier.inputs[0])
+    if not earlier or len(readers[earlier.name]) > 1 or earlier.inserted:
+        return
+    first, second = earlier.layer, node.layer
+    if not isinstance(first, Dense | Conv) or not isinstance(second, Dense | Conv):
+        return
+    if first.applied_activation or first.bn or _is_factored(earlier, node):
+        return
+    message = "this layer has no activation, so it and the next amount to one linear layer"
+    place = earlier.argument_spans.get("kernel") or earlier.argument_spans["units"]
+    adding = (
+        "activation" not in earlier.argument_spans
+        and place.source.text[place.end : place.end + 1] not in ",)"
+    )
+    fixes = [Fix("add `relu`", (Edit(place.after, " relu"),))] if adding else []
+    yield _warning(
+        "linear-in-a-row", message, earlier, "add `relu`", *fixes, note=Note("the next", node.span)
+    )
+
+
+def _is_factored(earlier: Node, later: Node) -> bool:
+    """A cheap form of one convolution: 1x7 then 7x1, grouped then 1x1, or through a narrow 1x1."""
+    first, second = earlier.layer, later.layer
+    if not isinstance(first, Conv) or not isinstance(second, Conv):
+        return False
+    kernels = earlier.weights[0].shape[:-2], later.weights[0].shape[:-2]
+    crossed = all(min(pair) == 1 for pair in zip(*kernels, strict=False)) and min(map(max, kernels)) > 1
+    narrow = max(kernels[0]) == 1 and first.filters < min(earlier.input_shape[-1], second.filters)
+    return crossed or narrow or max(first.groups, second.groups) > 1
+
+
+def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iterator[Diagnostic]:
+    if node.params < _HUGE_DENSE_PARAMS or node.kind != "dense":
+        return
+    flatten = nodes.get(node.inputs[0])
+    while flatten and flatten.kind == "dropout":
+        flatten = nodes.get(flatten.inputs[0])
+    if not flatten or flatten.kind != "flatten" or flatten.inputs[0] == INPUT:
+        return
+    shape = flatten.input_shape
+    if prod(shape[:-1]) > _HUGE_DENSE_POSITIONS:
+        message = (
+            f"this layer has {node.params:,} parameters, {node.params / network.total_params:.0%} of the "
+            f"network's, because it reads a flattened {show(shape)} map"
+        )
+        left = (shape[-1] + 1) * node.output_shape[-1]
+        start = node.span._replace(end=node.span.start)
+        edit = Edit(start, "pool global avg; ") if flatten.inserted else Edit(flatten.span, "pool global avg")
+        help = f"`pool global avg` before it would leave {left:,}; or pool the map further"
+        yield _warning("huge-dense", message, node, help, Fix("add `pool global avg`", (edit,)))

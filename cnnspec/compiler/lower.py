@@ -1,0 +1,50 @@
+"""A checked network to Keras calls."""
+
+import re
+
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.program import INPUT, Program, Step
+from cnnspec.layers.base import Stage
+from cnnspec.layers.call import Call
+
+
+def lower(network: Network) -> Program:
+    """A node's chief Keras layer takes its name; the others that it needs add a suffix, as in `conv2d_bn`."""
+    taken = {INPUT, *(node.name for node in network.layers)}
+    last_step = {INPUT: INPUT}
+    steps: list[Step] = []
+    for node in network.layers:
+        calls = node.layer.lower(node.input_shape)
+        stages = [call if isinstance(call, Stage) else Stage(call, node.output_shape) for call in calls]
+        chief = _chief(stages)
+        own: list[tuple[str, ...]] = [tuple(last_step[name] for name in node.inputs)]
+        for index, (call, shape, reads) in enumerate(stages):
+            name = node.name if index == chief else _unique(f"{node.name}_{_suffix(call)}", taken)
+            steps.append(Step(name, call, tuple(source for back in reads for source in own[-back]), shape))
+            own.append((name,))
+        (last_step[node.name],) = own[-1]
+    return Program(network.input_shape, tuple(steps))
+
+
+def _chief(stages: list[Stage]) -> int:
+    matches = (
+        i for i, stage in enumerate(stages) if re.search("Conv|Dense|Pooling|Resizing", stage.call.target)
+    )
+    return next(matches, len(stages) - 1)
+
+
+def _suffix(call: Call) -> str:
+    if call.target == "layers.BatchNormalization":
+        return "bn"
+    if call.target == "layers.Activation":
+        return str(call.options["activation"])
+    return call.target.rpartition(".")[2].lower()
+
+
+def _unique(name: str, taken: set[str]) -> str:
+    candidate, count = name, 1
+    while candidate in taken:
+        count += 1
+        candidate = f"{name}_{count}"
+    taken.add(candidate)
+    return candidate

@@ -1,0 +1,59 @@
+"""A spec that stands alone: what a run folder keeps."""
+
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.read_settings import parse_augment, parse_setting, settings_text
+from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.language.diagnostics import Edit, apply_edits
+from cnnspec.language.formatter import format_source
+from cnnspec.language.source import Source, Span
+from cnnspec.language.syntax import Option, ParsedFile, Statement
+from cnnspec.layers.base import show
+
+__all__ = ["parse_augment", "parse_setting", "resolved_text", "settings_text"]
+
+
+def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:
+    """The spec with `use` inlined, `--set` applied, input and classes fixed, and these settings as its own."""
+    dropped = [statement.span for statement in network.spec.statements if _is_replaced(statement)]
+    text = _file_text(network, network.spec.main, dropped)
+    if "input" not in network.places:
+        text = f"input {show(network.input_shape)}\n{text}"
+    text = f"{text}\n\n{settings_text(train, augment)}"
+    return format_source(Source(text, network.name))
+
+
+def _is_replaced(statement: Statement) -> bool:
+    # A memory budget was set for the spec's batch size, not for the one that the run chose.
+    on_memory = statement.keyword == "assert" and statement.arguments[0].span.text.lower() == "memory"
+    return on_memory or statement.keyword in ("train", "augment")
+
+
+def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
+    classes = [span for span in network.places.get("classes", ()) if span.source is file.source]
+    edits = [Edit(span, str(network.classes)) for span in classes]
+    for statement in file.statements:
+        first = statement.arguments[0] if statement.arguments else None
+        if _is_replaced(statement):
+            edits.append(Edit(statement.span, ""))
+        elif statement.keyword == "use":
+            used = network.spec.used[statement.span]
+            edits.append(Edit(statement.span, f"\n{_file_text(network, used, dropped)}\n" if used else ""))
+        elif statement.keyword == "let" and isinstance(first, Option):
+            uses = [
+                use for use, definition in network.symbols.references.items() if definition == first.key.span
+            ]
+            if uses and all(any(span.covers(use) for span in dropped) for use in uses):
+                edits.append(Edit(statement.span, ""))
+            elif isinstance(override := network.options.set.get(first.key.text), Option):
+                edits.append(Edit(first.value.span, _override_text(network, override)))
+    return apply_edits(file.source.text, edits)
+
+
+def _override_text(network: Network, override: Option) -> str:
+    source = override.span.source
+    edits = [
+        Edit(span, str(network.classes))
+        for span in network.places.get("classes", ())
+        if span.source is source
+    ]
+    return apply_edits(source.text, edits)[override.value.span.start :]

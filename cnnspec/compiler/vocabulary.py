@@ -1,0 +1,40 @@
+"""Every word that means something in a spec."""
+
+from cnnspec.compiler.setting_forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.layers.joins import Join
+from cnnspec.layers.parameters import Signature, signature_of
+from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
+from cnnspec.layers.weight_options import WORDS
+
+BUDGETS = ("params", "macs", "memory")
+
+
+def _signatures() -> list[Signature]:
+    forms = [*TRAIN_FORMS.values(), *AUGMENT_FORMS.values()]
+    kinds = {entry.kind for entry in layer_words().values() if not issubclass(entry.kind, Join)}
+    chosen = [signature for form in forms for signature in form.choices.values()]
+    return [*map(signature_of, kinds), *(form.signature for form in forms), *chosen]
+
+
+def value_words() -> set[str]:
+    """The words that a constant may stand for."""
+    words = {*layer_words(), *WORDS, *(name for form in TRAIN_FORMS.values() for name in form.choices)}
+    for signature in _signatures():
+        words.update(signature.flags, *(parameter.type.words for parameter in signature.parameters))
+    return words
+
+
+def keywords() -> set[str]:
+    """The words whose letter case does not matter."""
+    others = {
+        *STRUCTURE_WORDS,
+        *TRAIN_FORMS,
+        *AUGMENT_FORMS,
+        *BUDGETS,
+        "in",
+        "true",
+        "false",
+        "classes",
+        "channels",
+    }
+    return value_words().union(others, *(signature.by_key for signature in _signatures()))

@@ -1,0 +1,195 @@
+"""Plain, separable and depthwise convolutions, each written once for 1-D, 2-D and 3-D."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cnnspec.language.diagnostics import Mistake
+from cnnspec.layers.base import Stage, Weight, Window, given, per_axis, show, spatial_rank, unless
+from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.linear import Linear
+from cnnspec.layers.normalization import check_groups
+from cnnspec.layers.parameters import argument, option
+from cnnspec.layers.shaping import Pad
+from cnnspec.layers.values import COUNT, SIZE, choice
+from cnnspec.layers.windows import dilated, slide
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution(Linear):
+    kernel: Shape = argument(SIZE, "the window; one number stands for every axis", aliases=("kernel_size",))
+    padding: str = argument(choice("valid", "same", "full"), "`full` pads by the kernel less one", "valid")
+    stride: Shape = option(SIZE, "the window's step", (1,), aliases=("strides",))
+    dilation: Shape = option(SIZE, "the gap between the kernel's taps", (1,), aliases=("dilation_rate",))
+
+    @abstractmethod
+    def out_channels(self, channels: int) -> int: ...
+
+    @abstractmethod
+    def convolve(
+        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
+    ) -> Sequence[Call | Stage]:
+        """The Keras calls, given the options that place the window."""
+
+    def validate(self) -> None:
+        super().validate()
+        if max(self.stride) > 1 and max(self.dilation) > 1:
+            raise Mistake(
+                "conflict",
+                "a convolution cannot have both a stride and a dilation",
+                help="keep one; a `pool` after the dilated convolution can take the stride",
+                argument="dilation",
+            )
+
+    def geometry(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
+        """Kernel, stride and dilation for each axis."""
+        spatial_rank(self.word, shape)
+        kernel = per_axis(self.kernel, shape, "kernel")
+        return kernel, per_axis(self.stride, shape, "stride"), per_axis(self.dilation, shape, "dilation")
+
+    def mapped_shape(self, shape: Shape) -> Shape:
+        return (*slide(shape, *self.geometry(shape), self.padding, "kernel"), self.out_channels(shape[-1]))
+
+    def window(self, shape: Shape) -> Window:
+        kernel, stride, dilation = self.geometry(shape)
+        return Window(dilated(kernel, dilation), stride)
+
+    def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Sequence[Call | Stage]:
+        kernel, stride, dilation = self.geometry(shape)
+        ones = (1,) * len(kernel)
+        sliding = given(
+            kernel_size=kernel,
+            strides=unless(ones, stride),
+            padding="same" if self.padding == "same" else None,
+            dilation_rate=unless(ones, dilation),
+        )
+        calls = self.convolve(shape, sliding, closing)
+        if self.padding != "full":
+            return calls
+        pad = Pad(amount=tuple((extent - 1, extent - 1) for extent in dilated(kernel, dilation)))
+        return [Stage(pad.lower(shape)[0], pad.output_shape(shape)), *calls]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv(Convolution):
+    """A convolution."""
+
+    word = "conv"
+    leading = ("filters",)
+    examples = (
+        "input 16x16x4; conv 8 3x3 relu; conv 8 1x5 same bn relu stride=2; conv 4 3 full dilation=2 groups=2",
+        "input 200x4; conv 10 5 same relu",
+        "input 8x8x8x1; conv 4 3x3x3 bias=false init=normal(stddev=0.02) l1=1e-5 activity_l2=1e-6",
+    )
+
+    filters: int = argument(COUNT, "outgoing channels")
+    groups: int = option(COUNT, "must divide the incoming channels and the filters", 1)
+
+    def validate(self) -> None:
+        super().validate()
+        check_groups(self.groups, self.filters, "filters")
+
+    def out_channels(self, channels: int) -> int:
+        check_groups(self.groups, channels, "incoming channels")
+        return self.filters
+
+    def kernels(self, shape: Shape) -> Sequence[Weight]:
+        return [
+            Weight(
+                "kernel", (*per_axis(self.kernel, shape, "kernel"), shape[-1] // self.groups, self.filters)
+            )
+        ]
+
+    def base_name(self, shape: Shape) -> str:
+        return f"conv{len(shape) - 1}d"
+
+    def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Sequence[Call]:
+        options = given(filters=self.filters, **sliding, groups=unless(1, self.groups), **closing)
+        return [Call(f"layers.Conv{len(shape) - 1}D", options | self.kernel_options("kernel"))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthwiseConv(Convolution):
+    """Convolves each channel by itself. Keras has none in 3-D, so there it is a grouped `Conv3D`."""
+
+    word = "dwconv"
+    examples = (
+        "input 16x16x4; dwconv 3x3 same bn relu6 stride=2; dwconv 3 multiplier=2",
+        "input 8x8x8x2; dwconv 3 multiplier=2",
+    )
+
+    multiplier: int = option(COUNT, "kernels for each incoming channel", 1, aliases=("depth_multiplier",))
+
+    def validate(self) -> None:
+        super().validate()
+        if len(self.stride) == 2 and self.stride[0] != self.stride[1]:
+            raise Mistake(
+                "bad-value",
+                f"`{self.word}` cannot have the unequal stride {show(self.stride)}",
+                help="TensorFlow builds it but fails to run it; use `conv` with `groups=channels`",
+                argument="stride",
+            )
+
+    def out_channels(self, channels: int) -> int:
+        return channels * self.multiplier
+
+    def kernels(self, shape: Shape) -> Sequence[Weight]:
+        kernel, channels = per_axis(self.kernel, shape, "kernel"), shape[-1]
+        last = (1, channels * self.multiplier) if len(kernel) == 3 else (channels, self.multiplier)
+        return [Weight("kernel", kernel + last)]
+
+    def base_name(self, shape: Shape) -> str:
+        return f"depthwise_conv{len(shape) - 1}d"
+
+    def convolve(
+        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
+    ) -> Sequence[Call | Stage]:
+        if len(shape) == 4:
+            return [self._grouped(shape[-1], sliding | closing)]
+        options = given(**sliding, depth_multiplier=unless(1, self.multiplier), **closing)
+        return [Call(f"layers.DepthwiseConv{len(shape) - 1}D", options | self.kernel_options("depthwise"))]
+
+    def _grouped(self, channels: int, options: dict[str, Any]) -> Call:
+        grouping = given(filters=channels * self.multiplier, groups=unless(1, channels))
+        return Call("layers.Conv3D", grouping | options | self.kernel_options("kernel"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeparableConv(DepthwiseConv):
+    """A depthwise convolution, then a 1x1 one. Options for the kernel apply to both."""
+
+    word = "sepconv"
+    leading = ("filters",)
+    examples = ("input 16x16x4; sepconv 8 3x3 same relu multiplier=2", "input 8x8x8x2; sepconv 4 3 stride=2")
+
+    filters: int = argument(COUNT, "outgoing channels")
+
+    def out_channels(self, channels: int) -> int:
+        return self.filters
+
+    def kernels(self, shape: Shape) -> Sequence[Weight]:
+        pointwise = (*[1] * (len(shape) - 1), shape[-1] * self.multiplier, self.filters)
+        return [
+            Weight("depthwise_kernel", super().kernels(shape)[0].shape),
+            Weight("pointwise_kernel", pointwise),
+        ]
+
+    def base_name(self, shape: Shape) -> str:
+        return f"separable_conv{len(shape) - 1}d"
+
+    def convolve(
+        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
+    ) -> Sequence[Call | Stage]:
+        if len(shape) == 4:
+            between = (*self.mapped_shape(shape)[:-1], shape[-1] * self.multiplier)
+            pointwise = {"filters": self.filters, "kernel_size": (1, 1, 1), **closing}
+            return [
+                Stage(self._grouped(shape[-1], sliding | {"use_bias": False}), between),
+                Call("layers.Conv3D", pointwise | self.kernel_options("kernel")),
+            ]
+        options = given(
+            filters=self.filters, **sliding, depth_multiplier=unless(1, self.multiplier), **closing
+        )
+        options |= self.kernel_options("depthwise") | self.kernel_options("pointwise")
+        return [Call(f"layers.SeparableConv{len(shape) - 1}D", options)]

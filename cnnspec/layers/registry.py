@@ -1,0 +1,66 @@
+"""The layer kinds by the words that start their statements."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from cnnspec.errors import UsageError
+from cnnspec.layers.activations import Activation
+from cnnspec.layers.base import Layer
+from cnnspec.layers.convolution import Conv, DepthwiseConv, SeparableConv
+from cnnspec.layers.elementwise import Dropout, Rescale
+from cnnspec.layers.joins import Add, Concat, Join, Multiply
+from cnnspec.layers.linear import Dense
+from cnnspec.layers.normalization import BatchNorm, GroupNorm, LayerNorm
+from cnnspec.layers.parameters import signature_of
+from cnnspec.layers.pooling import Pool
+from cnnspec.layers.shaping import Crop, Flatten, Pad, Reshape, Resize, Upsample
+
+STRUCTURE_WORDS = (
+    *("input", "let", "repeat", "for", "block", "use", "residual", "branch"),
+    *("as", "from", "assert", "augment", "train"),
+)
+BUILT_IN: tuple[type[Layer], ...] = (
+    *(Conv, SeparableConv, DepthwiseConv, Pool, Dense, Flatten, Reshape, Pad, Crop, Resize, Upsample),
+    *(Dropout, BatchNorm, LayerNorm, GroupNorm, Activation, Rescale, Add, Multiply, Concat),
+)
+
+Kind = TypeVar("Kind", bound=type[Layer])
+
+
+class Entry(NamedTuple):
+    kind: type[Layer]
+    preset: Mapping[str, Any]
+
+
+def _entries(kind: type[Layer]) -> dict[str, Entry]:
+    return {word: Entry(kind, preset) for word, preset in kind.words().items()}
+
+
+_built_in = {word: entry for kind in BUILT_IN for word, entry in _entries(kind).items()}
+_layers = _built_in
+
+
+def layer_words() -> Mapping[str, Entry]:
+    """A snapshot, which later registrations do not change."""
+    return _layers
+
+
+def register_layer(kind: Kind) -> Kind:
+    """Adds a layer kind for the whole process; works as a class decorator.
+
+    Registering a word again replaces the earlier kind, as when a notebook cell is run twice.
+    """
+    global _layers
+    if not issubclass(kind, Join):
+        if not is_dataclass(kind):
+            raise UsageError(f"{kind.__name__} must be a dataclass: its fields are the statement's arguments")
+        signature_of(kind)
+    entries = _entries(kind)
+    for word in entries:
+        if word in _built_in or word in STRUCTURE_WORDS or not word.isidentifier() or word != word.lower():
+            raise UsageError(
+                f"`{word}` cannot name a layer: choose a lower-case word that cnnspec does not use"
+            )
+    _layers = _layers | entries
+    return kind

@@ -1,0 +1,241 @@
+"""Layers that change a shape and have no weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from cnnspec.language.diagnostics import Mistake
+from cnnspec.layers.base import Layer, Stage, Window, given, per_axis, show, spatial_rank, unless
+from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.parameters import argument, option
+from cnnspec.layers.values import NATURAL, SIZE, ValueType, choice, size
+from cnnspec.layers.windows import WindowTooLarge
+
+Sides = tuple[tuple[int, int], ...]
+"""For each axis, the amounts before and after."""
+
+MAX_RANK = 4
+_MARGIN = size(0, "a size such as `1` or `0x2`")
+_TARGET = size(-1, "a shape such as `28x28x1`, in which one side may be -1")
+_INTERPOLATION = choice("nearest", "bilinear", "bicubic")
+
+
+def _sides(value: Any) -> Shape | Sides | None:
+    if isinstance(value, tuple) and value and all(isinstance(pair, tuple) for pair in value):
+        pairs = tuple(map(_MARGIN.convert, value))
+        return pairs if all(pair and len(pair) == 2 for pair in pairs) else None
+    return _MARGIN.convert(value)  # type: ignore[no-any-return]
+
+
+def reshaped(shape: Shape) -> Stage:
+    return Stage(Call("layers.Reshape", {"target_shape": shape}), shape)
+
+
+def check_rank(shape: Shape, argument: str) -> None:
+    if len(shape) > MAX_RANK:
+        help = "a shape is a vector, or one to three sides and then the channels; leave out the batch"
+        raise Mistake("bad-value", f"{show(shape[:9])} has too many axes", help=help, argument=argument)
+
+
+@dataclass(frozen=True)
+class Flatten(Layer):
+    """Lays a map out as a vector."""
+
+    word = "flatten"
+    examples = ("input 4x4x2; flatten",)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (prod(shape),)
+
+    def lower(self, shape: Shape) -> Sequence[Call]:
+        return [Call("layers.Flatten")]
+
+
+@dataclass(frozen=True)
+class Reshape(Layer):
+    """Gives the same values another shape."""
+
+    word = "reshape"
+    examples = ("input 784; reshape 28x28x1; reshape (-1, 28)",)
+
+    shape: Shape = argument(_TARGET, "a side of -1 takes what is left", aliases=("target_shape",))
+
+    def validate(self) -> None:
+        check_rank(self.shape, "shape")
+        if 0 in self.shape or self.shape.count(-1) > 1:
+            message = f"{show(self.shape)} is no shape"
+            raise Mistake("bad-value", message, help=f"give {_TARGET.description}", argument="shape")
+
+    def output_shape(self, shape: Shape) -> Shape:
+        values, fixed = prod(shape), abs(prod(self.shape))
+        target = tuple(values // fixed if side == -1 else side for side in self.shape)
+        if prod(target) != values:
+            raise Mistake(
+                "reshape-mismatch",
+                f"{show(shape)} has {values:,} values, which do not fill {show(self.shape)}",
+                help=f"choose sides whose product is {values:,}",
+                argument="shape",
+            )
+        return target
+
+    def lower(self, shape: Shape) -> Sequence[Stage]:
+        return [reshaped(self.output_shape(shape))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Border(Layer):
+    amount: Shape | Sides | None = argument(
+        ValueType("`2`, `1x2` or `((0, 1), (0, 1))`", _sides),
+        "for all sides, for each axis, or for each side of each axis",
+        None,
+        aliases=("padding", "cropping"),
+    )
+    before: Shape | None = option(_MARGIN, "at the start of each axis")
+    after: Shape | None = option(_MARGIN, "at the end of each axis")
+    top: int | None = option(NATURAL, "at the start of the last axis but one")
+    bottom: int | None = option(NATURAL, "at its end")
+    left: int | None = option(NATURAL, "at the start of the last axis")
+    right: int | None = option(NATURAL, "at its end")
+
+    def validate(self) -> None:
+        if all(value is None for value in vars(self).values()):
+            help = f"write `{self.word} 2`, or name sides: `{self.word} bottom=1 right=1`"
+            raise Mistake("missing-argument", f"`{self.word}` needs its amount", help=help)
+
+    def sides(self, shape: Shape) -> Sides:
+        rank = spatial_rank(self.word, shape)
+        amount: Any = self.amount or (0,)
+        if isinstance(amount[0], tuple):
+            starts, ends = zip(*amount, strict=True)
+        elif rank == 1 and len(amount) == 2:  # As in Keras, a pair in 1-D is the two ends.
+            starts, ends = amount[:1], amount[1:]
+        else:
+            starts = ends = amount
+        before = list(per_axis(self.before or starts, shape, "before" if self.before else "amount"))
+        after = list(per_axis(self.after or ends, shape, "after" if self.after else "amount"))
+        named = {"top": (before, -2), "bottom": (after, -2), "left": (before, -1), "right": (after, -1)}
+        for name, (amounts, axis) in named.items():
+            if (value := getattr(self, name)) is not None:
+                if -axis > rank:
+                    message = f"a 1-D input has no {name}"
+                    raise Mistake("rank-mismatch", message, help="use `left` and `right`", argument=name)
+                amounts[axis] = value
+        return tuple(zip(before, after, strict=True))
+
+    def _call(self, target: str, name: str, shape: Shape) -> Call:
+        sides = self.sides(shape)
+        return Call(f"layers.{target}{len(sides)}D", {name: sides[0] if len(sides) == 1 else sides})
+
+
+class Pad(_Border):
+    """Adds zeros around a map."""
+
+    word = "pad"
+    examples = (
+        "input 8x8x3; pad 2; pad 0x2; pad bottom=1 right=1; pad ((0, 1), (2, 3))",
+        "input 9x2; pad after=3",
+    )
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (*(side + sum(pair) for side, pair in zip(shape, self.sides(shape), strict=False)), shape[-1])
+
+    def base_name(self, shape: Shape) -> str:
+        return f"zero_padding{len(shape) - 1}d"
+
+    def lower(self, shape: Shape) -> Sequence[Call]:
+        return [self._call("ZeroPadding", "padding", shape)]
+
+
+class Crop(_Border):
+    """Cuts a border off a map."""
+
+    word = "crop"
+    examples = ("input 12x12x3; crop 2; crop top=1 left=3", "input 6x6x6x1; crop before=1 after=0x1x2")
+
+    def output_shape(self, shape: Shape) -> Shape:
+        cut = [sum(pair) for pair in self.sides(shape)]
+        kept = [side - lost for side, lost in zip(shape, cut, strict=False)]
+        if min(kept) < 1:
+            raise WindowTooLarge(
+                f"cutting {show(cut)} leaves nothing of a {show(shape[:-1])} input", "amount", None
+            )
+        return (*kept, shape[-1])
+
+    def base_name(self, shape: Shape) -> str:
+        return f"cropping{len(shape) - 1}d"
+
+    def lower(self, shape: Shape) -> Sequence[Call]:
+        return [self._call("Cropping", "cropping", shape)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resize(Layer):
+    """Interpolates a map to the given sides."""
+
+    word = "resize"
+    examples = ("input 8x8x3; resize 12x10", "input 9x2; resize 5 nearest", "input 4x4x4x2; resize 3x5x6")
+
+    size: Shape = argument(SIZE, "the new sides, without channels")
+    interpolation: str = argument(_INTERPOLATION, "how new values are found", "bilinear")
+
+    def output_shape(self, shape: Shape) -> Shape:
+        spatial_rank(self.word, shape)
+        return (*per_axis(self.size, shape, "size"), shape[-1])
+
+    def window(self, shape: Shape) -> Window:
+        sides = self.output_shape(shape)[:-1]
+        return Window([1] * len(sides), [old / new for old, new in zip(shape, sides, strict=False)])
+
+    def base_name(self, shape: Shape) -> str:
+        return "resizing"
+
+    def _resizing(self, shape: Shape) -> Stage:
+        options = given(height=shape[0], width=shape[1], interpolation=unless("bilinear", self.interpolation))
+        return Stage(Call("layers.Resizing", options), shape)
+
+    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+        target, channels = self.output_shape(shape), shape[-1]
+        if len(shape) == 3:
+            return [self._resizing(target)]
+        # Keras resizes only pictures; interpolation goes axis by axis, so other ranks can pass as pictures.
+        if len(shape) == 2:
+            return [
+                reshaped((shape[0], 1, channels)),
+                self._resizing((target[0], 1, channels)),
+                reshaped(target),
+            ]
+        rows, depth = target[0] * target[1], shape[2] * channels
+        return [
+            reshaped((*shape[:2], depth)),
+            self._resizing((*target[:2], depth)),
+            reshaped((rows, shape[2], channels)),
+            self._resizing((rows, target[2], channels)),
+            reshaped(target),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upsample(Resize):
+    """Enlarges a map by a whole factor."""
+
+    word = "upsample"
+    examples = ("input 4x4x3; upsample 2; upsample 1x2 bilinear", "input 3x3x3x1; upsample 2")
+
+    size: Shape = argument(SIZE, "the factor")
+    interpolation: str = argument(_INTERPOLATION, "how new values are found", "nearest")
+
+    def output_shape(self, shape: Shape) -> Shape:
+        *factors, channels = super().output_shape(shape)
+        return (*(side * factor for side, factor in zip(shape, factors, strict=False)), channels)
+
+    def base_name(self, shape: Shape) -> str:
+        return f"up_sampling{len(shape) - 1}d"
+
+    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+        factors = per_axis(self.size, shape, "size")
+        if len(factors) != 2 and self.interpolation != "nearest":
+            return super().lower(shape)
+        size = factors[0] if len(factors) == 1 else factors
+        options = given(size=size, interpolation=unless("nearest", self.interpolation))
+        return [Call(f"layers.UpSampling{len(factors)}D", options)]

@@ -1,0 +1,36 @@
+"""The arithmetic of sliding a window over a map, shared by convolutions and pools."""
+
+from cnnspec.language.diagnostics import Mistake
+from cnnspec.layers.base import show
+from cnnspec.layers.call import Shape
+
+
+class WindowTooLarge(Mistake):
+    """Carries what the compiler needs to try fixes: the largest window that would fit."""
+
+    def __init__(self, message: str, argument: str, largest: Shape | None) -> None:
+        super().__init__("window-too-large", message, argument=argument)
+        self.largest = largest
+
+
+def dilated(window: Shape, dilation: Shape) -> Shape:
+    return tuple(gap * (side - 1) + 1 for side, gap in zip(window, dilation, strict=True))
+
+
+def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: str, argument: str) -> Shape:
+    """The output's sides, without channels."""
+    sides = []
+    for side, length, step, gap in zip(shape, window, stride, dilation, strict=False):
+        overhang = gap * (length - 1)
+        starts = side if padding == "same" else side + overhang if padding == "full" else side - overhang
+        if starts < 1:
+            extent = dilated(window, dilation)
+            noun = "kernel" if argument == "kernel" else "pool"
+            spread = f", dilated to {show(extent)}," if extent != window else ""
+            raise WindowTooLarge(
+                f"a {show(window)} {noun}{spread} does not fit a {show(shape[:-1])} input",
+                argument,
+                tuple(min(k, (n - 1) // d + 1) for n, k, d in zip(shape, window, dilation, strict=False)),
+            )
+        sides.append((starts - 1) // step + 1)
+    return tuple(sides)
