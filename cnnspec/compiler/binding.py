@@ -182,7 +182,7 @@ class Binder:
                 message,
                 help=f"write `{word}=…`, with {signature.by_key[word].type.description}",
             )
-        message = f"{quoted(word if not self._undefined(argument, word) else span.text)} means nothing to `{self.word}`"
+        message = f"{quoted(word)} means nothing to `{self.word}`"
         if word in ("batchnorm", "batch_norm") and "bn" in signature.flags:
             return Mistake(
                 "unknown-word", message, help="write `bn`", fixes=[Fix.replace(span, "bn", certain=True)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from cnnspec.compiler.check import CheckResult
 from cnnspec.compiler.graph import Node
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings import Augment
@@ -30,6 +31,17 @@ def classifier_head(network: Network, classes: int, augment: Augment | None = No
         raise SpecError(errors)
     ending = network.layers[-1].layer.applied_activation
     return "softmax" if ending == "softmax" else "sigmoid" if ending == "sigmoid" else "logits"
+
+
+def with_head_check(result: CheckResult, classes: int, severity: Literal["error", "warning"]) -> CheckResult:
+    """The result, with what `classifier_head` has against its network."""
+    try:
+        classifier_head(result.require(), classes)
+    except SpecError as refusal:
+        found = [error._replace(severity=severity) for error in refusal.diagnostics]
+        network = None if severity == "error" else result.network
+        return result._replace(network=network, diagnostics=(*result.diagnostics, *found))
+    return result
 
 
 def _error(code: str, message: str, node: Node, argument: str, help: str, *fixes: Fix) -> Diagnostic:
@@ -95,7 +107,7 @@ def _wrong_units(network: Network, units: int, classes: int) -> Diagnostic:
         return _error("wrong-classes", message, node, name, f"write `classes` here, or {classes}", fix)
     help = "end with `dense classes softmax`"
     if node.kind == "flatten" and node.input_shape[-1] == classes:
-        help = f"this flattens a {show(node.input_shape)} map; `pool global avg` before the softmax gives {classes}"
+        help = f"this flattens a {show(node.input_shape)} map; `pool global avg` would give {classes}"
     return _error("wrong-classes", message, node, "", help)
 
 

@@ -150,7 +150,7 @@ def _read_text(block: str, text: str) -> dict[str, Any]:
 
 
 def parse_setting(name: str, text: str) -> Any:
-    """The value of one field of TrainSettings, from what follows its name in `train { }`. Raises UsageError."""
+    """The value of one field of TrainSettings, from the text after its name. Raises UsageError."""
     if name == "data":
         return text
     values = _read_text("train", f"{name} {text}")

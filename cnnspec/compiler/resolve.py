@@ -13,7 +13,7 @@ __all__ = ["parse_augment", "parse_setting", "resolved_text", "settings_text"]
 
 
 def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:
-    """The spec with `use` inlined, `--set` applied, input and classes fixed, and these settings as its own."""
+    """The spec with `use` inlined, `--set` applied, input and classes fixed, and the given settings."""
     dropped = [statement.span for statement in network.spec.statements if _is_replaced(statement)]
     text = _file_text(network, network.spec.main, dropped)
     if "input" not in network.places:

@@ -43,7 +43,7 @@ class Symbols:
 
 
 class Scope:
-    """Constants end with their body. Outputs last until the end of the block or file, which `holds_outputs`."""
+    """Constants end with their body. Outputs end with their block or file, which `holds_outputs`."""
 
     def __init__(
         self, symbols: Symbols, parent: "Scope | None" = None, *, holds_outputs: bool = False

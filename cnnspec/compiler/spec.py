@@ -26,6 +26,7 @@ class Spec(NamedTuple):
 
     main: ParsedFile
     folder: Path | None
+    confined: bool
     statements: tuple[Statement, ...]
     """The top level, with each `use` replaced by its file's statements."""
     used: Mapping[Span, ParsedFile | None]
@@ -33,6 +34,9 @@ class Spec(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
     complete: bool
     """False if a `use` failed, so that any unknown name may be its fault."""
+
+    def with_source(self, source: Source) -> "Spec":
+        return read_spec(source, self.folder, confined=self.confined)
 
 
 class Options(NamedTuple):
@@ -56,7 +60,9 @@ def read_spec(source: Source, folder: StrPath | None = None, *, confined: bool =
     main = parse_source(source)
     own = () if base is None else ((base / Path(source.name).name).resolve(),)
     statements = reader.flatten(main, base, own)
-    return Spec(main, base, tuple(statements), reader.used, tuple(reader.diagnostics), reader.complete)
+    return Spec(
+        main, base, confined, tuple(statements), reader.used, tuple(reader.diagnostics), reader.complete
+    )
 
 
 def read_options(

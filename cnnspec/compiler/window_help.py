@@ -51,9 +51,8 @@ class _Trials:
         fixes = [fix for fix in self._edits(misfit) if self._mends(fix.edits[0])]
         offers = [fix.title for fix in fixes]
         if shape := self._smallest_input():
-            offers.append(
-                f"{'' if offers and offers[-1].startswith('use') else 'use '}an input of at least {show(shape[:-1])}"
-            )
+            verb = "" if offers and offers[-1].startswith("use") else "use "
+            offers.append(f"{verb}an input of at least {show(shape[:-1])}")
             if self.walk.input_statement:
                 fixes.append(Fix.replace(self.walk.input_statement, show(shape), certain=False))
         if len(offers) > 1:
