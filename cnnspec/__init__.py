@@ -1,32 +1,55 @@
 """A compiler for convolutional networks. Importing it loads no framework."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.compiler.check import check
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.errors import CnnspecError
+from cnnspec.errors import CnnspecError, DataError, RunError, UsageError
 from cnnspec.language.diagnostics import Diagnostic, Mistake, SpecError
 from cnnspec.layers.base import Layer, Weight
 from cnnspec.layers.call import Call
 from cnnspec.layers.registry import register_layer
 
+if TYPE_CHECKING:
+    from cnnspec.training.api import train
+    from cnnspec.training.evaluation import evaluate, predict
+    from cnnspec.training.run import Run, open_run
+
+# These need NumPy, which checking does without, so they are imported on first use.
+_DEFERRED = {
+    "Run": "training.run",
+    "evaluate": "training.evaluation",
+    "open_run": "training.run",
+    "predict": "training.evaluation",
+    "train": "training.api",
+}
+
 __all__ = [
     "Call",
     "CnnspecError",
+    "DataError",
     "Diagnostic",
     "Layer",
     "Mistake",
     "Network",
+    "Run",
+    "RunError",
     "SpecError",
+    "UsageError",
     "Weight",
     "check",
     "compile",
+    "evaluate",
     "load",
+    "open_run",
     "parse",
+    "predict",
     "register_layer",
+    "train",
 ]
 
 
@@ -39,7 +62,7 @@ def parse(
     folder: StrPath | None = None,
     name: str = "<spec>",
 ) -> Network:
-    """Checks spec text, raising SpecError for its mistakes. `use` reads only inside `folder`, if one is given."""
+    """Checks spec text, raising SpecError for its mistakes. `use` reads files only inside `folder`."""
     return check(text, input=input, classes=classes, set=set, folder=folder, name=name).require()
 
 
@@ -62,3 +85,21 @@ def compile(spec: Network | str) -> Any:
     from cnnspec.runtime.build import build_model
 
     return build_model(program)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext cnnspec` adds the `%%cnnspec` cell."""
+    from cnnspec.notebook.magic import register
+
+    register(shell)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'cnnspec' has no attribute {name!r}")
+        return getattr(import_module(f"cnnspec.{_DEFERRED[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -122,7 +122,7 @@ TRAIN_FORMS = _named(
     class_weight=_single(choice("balanced", "none"), "balanced or none"),
     fit=_single(choice("stretch", "pad", "crop"), "how images get the input's size: stretch, pad or crop"),
     scaling=_single(choice("unit", "standard"), "input scaling: unit or standard"),
-    bn_statistics=_single(choice("moving", "recompute"), "batch norm's statistics: moving or recompute"),
+    bn_momentum=_single(SHARE, "the momentum of each batch norm that sets none of its own"),
     precision=_single(choice("float32", "mixed"), "float32 or mixed"),
 )
 

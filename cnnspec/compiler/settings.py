@@ -34,7 +34,7 @@ class TrainSettings:
     class_weight: Literal["balanced", "none"] | None = None
     fit: Literal["stretch", "pad", "crop"] | None = None
     scaling: Literal["unit", "standard"] | None = None
-    bn_statistics: Literal["moving", "recompute"] | None = None
+    bn_momentum: float | None = None
     precision: Literal["float32", "mixed"] | None = None
 
 

@@ -39,7 +39,7 @@ def _axis_matrices(length: int, outputs: int, taps: int, tile: int, same: bool) 
 
 
 def _permute(rows: Tensor, order: NDArray[np.intp]) -> Tensor:
-    """`tf.transpose` moves one value at a time and a gather's own gradient scatters; whole rows are quicker."""
+    """`tf.transpose` moves single values, and a gather's own gradient scatters; this copies whole rows."""
 
     def gather(x: Tensor) -> tuple[Tensor, Any]:
         back = np.argsort(order).astype(np.int32)

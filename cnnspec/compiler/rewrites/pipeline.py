@@ -19,7 +19,7 @@ class Rewritten:
 
 
 def rewrite(program: Program, head: str, *, optimize: bool, shard_size: int | None, mixed: bool) -> Rewritten:
-    """`shard_size` is the samples a core takes at a time, or None where the backend has kernels of its own."""
+    """`shard_size` is the samples a core takes at a time, or None where our kernels are not used."""
     draft = Draft(program)
     ends_in_logits = head == "logits" or strip_final_activation(draft)
     if optimize:

@@ -1,8 +1,8 @@
 """Picks the convolutions that are cheaper by Winograd's minimal filtering, and their tile sizes.
 
-A tile of m outputs under a kernel of r taps takes m + r - 1 products an axis instead of m * r. It applies to a
-dense convolution with no stride or dilation. The choice comes from a cost model and not from timing, so that a
-run can be repeated bit for bit.
+A tile of m outputs under a kernel of r taps takes m + r - 1 products an axis instead of m * r. It applies to
+an ungrouped convolution with no stride or dilation. The choice comes from a cost model and not from timing,
+so that a run can be repeated bit for bit.
 """
 
 from itertools import product

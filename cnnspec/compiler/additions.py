@@ -1,6 +1,9 @@
-"""The input scaling that training puts in front of a network."""
+"""What training adds to a network as it was written: input scaling, and batch norm's momentum."""
+
+from dataclasses import replace
 
 from cnnspec.compiler.program import INPUT, Program, Step
+from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.layers.call import Call
 
 SCALING = "input_scaling"
@@ -18,3 +21,14 @@ def with_scaling(program: Program, scale: float | list[float], offset: float | l
         for step in program.steps
     ]
     return Program(program.input_shape, (scaling, *steps))
+
+
+def with_momentum(program: Program, momentum: float) -> Program:
+    """For each batch norm that sets none of its own."""
+    steps = [
+        replace(step, call=Call(BATCH_NORM, {"momentum": momentum, **step.call.options}))
+        if step.call.target == BATCH_NORM
+        else step
+        for step in program.steps
+    ]
+    return Program(program.input_shape, tuple(steps))

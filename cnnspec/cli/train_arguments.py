@@ -1,0 +1,26 @@
+"""The flags of every command that trains: the data, and each setting of `train { }`."""
+
+import argparse
+from typing import Any
+
+from cnnspec.compiler.setting_forms import TRAIN_FORMS
+
+_SETTINGS = [name for name in TRAIN_FORMS if name != "data"]
+
+
+def add_train_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data", metavar="D", help="cifar10, cifar100, mnist, fashion_mnist, digits, or a path"
+    )
+    settings = parser.add_argument_group("settings", "as in `train { }`; a flag wins over the spec")
+    for name in _SETTINGS:
+        settings.add_argument(f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help)
+    settings.add_argument("--augment", metavar="VALUE", help="as in `augment { }`: 'flip; shift 4'")
+    parser.add_argument("--backend", choices=("tensorflow", "jax"), help="default: JAX if it sees a GPU")
+    parser.add_argument(
+        "--no-optimize", action="store_true", help="train the model exactly as Keras builds it"
+    )
+
+
+def train_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in (*_SETTINGS, "augment")}

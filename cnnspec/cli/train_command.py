@@ -1,0 +1,40 @@
+"""`cnnspec train`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
+from cnnspec.cli.train_arguments import add_train_options, train_settings
+from cnnspec.training.progress import watcher_for
+from cnnspec.training.request import Request
+from cnnspec.training.train import Conduct, train
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spec", metavar="SPEC", help=SPEC_HELP)
+    add_train_options(parser)
+    add_spec_options(parser)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the run folder; default: runs/NAME-N")
+    parser.add_argument("--resume", action="store_true", help="continue the run in --out")
+    parser.add_argument("--explain", action="store_true", help="list what the compiler did for speed")
+    parser.add_argument("--tensorboard", action="store_true", help="also write TensorBoard logs")
+    parser.add_argument("--json", action="store_true", help="print the metrics as one JSON document")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    spec = open_spec(arguments.spec)
+    request = Request.of(spec, arguments.data, train_settings(arguments), **spec_options(arguments))
+    conduct = Conduct(
+        out=arguments.out,
+        numbered_in=Path("runs"),
+        resume=arguments.resume,
+        optimize=not arguments.no_optimize,
+        backend=arguments.backend,
+        tensorboard=arguments.tensorboard,
+    )
+    finished = train(request, conduct, watcher_for(sys.stderr if arguments.json else None, arguments.explain))
+    if arguments.json:
+        print(json.dumps(finished.metrics | {"folder": str(finished.folder)}))
+    return 0

@@ -1,0 +1,39 @@
+"""`cnnspec.train`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cnnspec.compiler.spec import ShapeLike, StrPath
+from cnnspec.training.progress import watcher_for
+from cnnspec.training.request import Request, SpecSource
+from cnnspec.training.run import Run
+from cnnspec.training.train import Conduct
+from cnnspec.training.train import train as carry_out
+from cnnspec.training.watcher import Watcher
+
+
+def train(
+    spec: SpecSource,
+    data: Any = None,
+    *,
+    out: StrPath | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    explain: bool = False,
+    optimize: bool = True,
+    backend: str | None = None,
+    tensorboard: bool = False,
+    input: ShapeLike | None = None,
+    set: Mapping[str, object] | None = None,
+    **settings: str | float | None,
+) -> Run:
+    """Trains and tests a network, spec text or spec file on a named set, a path or arrays.
+
+    Each setting of `train { }` is a keyword that wins over the spec, such as `epochs=3`,
+    `optimizer="adam lr=1e-3"` or `augment="flip; shift 4"`. A run folder is written only if `out` is given.
+    """
+    request = Request.of(spec, data, settings, input=input, set=set)
+    folder = None if out is None else Path(out).expanduser()
+    conduct = Conduct(folder, resume=resume, optimize=optimize, backend=backend, tensorboard=tensorboard)
+    return carry_out(request, conduct, watcher_for(explain=explain) if progress or explain else Watcher())

@@ -1,0 +1,110 @@
+"""Deals a split out in chunks of many batches, so that the device runs without Python between steps.
+
+Every chance is drawn from the seed and the epoch alone, which is what lets a resumed run repeat itself.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from math import ceil, radians
+from typing import Any
+
+import numpy as np
+
+from cnnspec.compiler.settings import Augment
+from cnnspec.data.dataset import Split
+from cnnspec.data.samples import Array
+from cnnspec.layers.call import Shape
+
+Chunk = dict[str, Any]
+
+_ORDER, _DRAWS, _FLIPS = range(3)
+
+
+def draw_changes(augment: Augment, shape: Shape, samples: int, seed: int, epoch: int) -> dict[str, Array]:
+    """What augmentation does to each sample in this epoch."""
+    generator, extent = np.random.default_rng([seed, _DRAWS, epoch]), np.array(shape[:-1])
+    each_axis = (samples, len(extent))
+    draws = {}
+    if augment.flip:
+        # Flipping a sample in every second epoch shows both sides sooner than tossing a coin does.
+        turns = np.random.default_rng([seed, _FLIPS]).integers(4, size=samples) + epoch
+        across, down = len(extent) - 1, max(len(extent) - 2, 0)
+        axes = {"horizontal": [across], "vertical": [down], "both": [across, down]}[augment.flip]
+        draws["flip"] = np.ones(each_axis)
+        for bit, axis in enumerate(axes):
+            draws["flip"][:, axis] = 1 - 2 * (turns >> bit & 1)
+    if augment.shift:
+        draws["shift"] = generator.integers(-augment.shift, augment.shift, each_axis, endpoint=True)
+    if augment.cutout:
+        draws["cutout"] = generator.integers(np.maximum(extent - augment.cutout, 0) + 1, size=each_axis)
+    if augment.noise:
+        draws["noise"] = generator.integers(1 << 24, size=(samples, 2))
+    ranges = {
+        "rotate": (0, radians(augment.rotate)),
+        "zoom": (1, augment.zoom),
+        "contrast": (1, augment.contrast),
+        "brightness": (0, augment.brightness),
+    }
+    for name, (middle, reach) in ranges.items():
+        if reach:
+            draws[name] = generator.uniform(middle - reach, middle + reach, samples)
+    return {name: values.astype(np.float32) for name, values in draws.items()}
+
+
+def balanced_weights(labels: Array, classes: int) -> Array:
+    """Every class that occurs weighs the same in total, and the mean weight of a sample is 1."""
+    counts = np.bincount(labels, minlength=classes)
+    return np.asarray(len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1), np.float32)
+
+
+@dataclass(frozen=True)
+class Dealer:
+    batch: int
+    width: int
+    """The rows that a batch is filled up to. Filler counts for nothing, and keeps one compiled shape."""
+    most_steps: int
+
+    def training(
+        self, split: Split, seed: int, epoch: int, rates: Array, class_weights: Array, augment: Augment
+    ) -> Iterator[Chunk]:
+        order = np.random.default_rng([seed, _ORDER, epoch]).permutation(len(split))
+        draws = draw_changes(augment, split.shape, len(split), seed, epoch)
+
+        def extras(chunk: Chunk, indices: Array, steps: slice) -> Chunk:
+            return {
+                "importance": class_weights[chunk["labels"]] * chunk["present"],
+                "draws": {name: values[indices] for name, values in draws.items()},
+                "rate": rates[steps],
+            }
+
+        return self._chunks(split, order, extras)
+
+    def evaluation(self, split: Split) -> Iterator[Chunk]:
+        return self._chunks(split, np.arange(len(split)), lambda *_: {})
+
+    def _chunks(
+        self, split: Split, order: Array, extras: Callable[[Chunk, Array, slice], Chunk]
+    ) -> Iterator[Chunk]:
+        steps = ceil(len(order) / self.batch)
+        length = ceil(steps / ceil(steps / self.most_steps))
+
+        def gather(first: int) -> Chunk:
+            columns = np.arange(self.width)
+            places = np.arange(first, min(first + length, steps))[:, None] * self.batch + columns
+            present = (places < len(order)) & (columns < self.batch)
+            indices = order[places % len(order)]
+            chunk = {
+                "samples": split.take(indices.ravel()).reshape(*indices.shape, *split.shape),
+                "labels": split.labels[indices].astype(np.int32),
+                "present": present.astype(np.float32),
+            }
+            return chunk | extras(chunk, indices, slice(first, first + length))
+
+        # The next chunk is read while this one trains.
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(gather, 0)
+            for first in range(length, steps, length):
+                ready, coming = coming.result(), reader.submit(gather, first)
+                yield ready
+            yield coming.result()

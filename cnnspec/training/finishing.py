@@ -1,0 +1,81 @@
+"""The end of a run: test the model that was written, and save it with its figures and report."""
+
+from typing import Any
+
+from cnnspec.data.model_card import ModelCard, add_card
+from cnnspec.data.model_card import probabilities as to_probabilities
+from cnnspec.report.scores import score
+from cnnspec.training import record
+from cnnspec.training.fitting import Fitting
+from cnnspec.training.folder import FORMAT, METRICS, Folder
+from cnnspec.training.plan import Plan
+from cnnspec.training.run import Run
+from cnnspec.training.watcher import Watcher
+
+
+def card_of(plan: Plan) -> ModelCard:
+    return ModelCard.of(plan.dataset, spec=plan.spec_text, head=plan.head)
+
+
+def save_model(folder: Folder, model: Any, plan: Plan) -> None:
+    with folder.writing("model.keras") as path:
+        model.save(path)
+        add_card(path, card_of(plan))
+
+
+def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:
+    plan, model, test = fitting.plan, fitting.final_model(), fitting.plan.dataset.test
+    if folder:
+        save_model(folder, model, plan)
+    if fitting.final_epoch < len(fitting.history):
+        watcher.note(f"Keeping the weights of epoch {fitting.final_epoch}, the best on the validation data.")
+    card = card_of(plan)
+    probabilities = split_probabilities(model, card, test) if test else None
+    scores = score(test.labels, probabilities, card.classes) if test and probabilities is not None else None
+    metrics = {
+        "format": FORMAT,
+        "classes": list(card.classes),
+        "test_accuracy": scores and scores.accuracy,
+        "test_loss": scores and scores.loss,
+        "samples": plan.samples,
+        "history": fitting.history,
+        "kept_epoch": fitting.final_epoch,
+        "test": scores and scores.to_json(),
+        "data_fingerprint": plan.dataset.fingerprint,
+        "versions": record.versions(),
+    }
+    if folder:
+        folder.write_json(METRICS, metrics)
+        try:
+            _report(fitting, folder, model, card, probabilities)
+        except Exception as error:  # The model is saved; no fault in a page may cost the run.
+            watcher.note(f"The report could not be written: {error}")
+        folder.drop_checkpoint()
+    return Run(metrics, card, scores, folder.path if folder else None, lambda: model)
+
+
+def _report(fitting: Fitting, folder: Folder, model: Any, card: ModelCard, probabilities: Any) -> None:
+    from cnnspec.training.reporting import write_report
+
+    plan = fitting.plan
+    with folder.writing("report.html") as path:
+        write_report(
+            path,
+            network=plan.network,
+            model=model,
+            card=card,
+            dataset=plan.dataset,
+            history=fitting.history,
+            settings=plan.settings,
+            augment=plan.augment,
+            best_epoch=fitting.final_epoch,
+            test_probabilities=probabilities,
+        )
+
+
+def split_probabilities(model: Any, card: ModelCard, split: Any) -> Any:
+    import numpy as np
+
+    parts = np.array_split(np.arange(len(split)), -(-len(split) // 250))
+    outputs = [np.asarray(model(split.take(part).astype("float32"))) for part in parts]
+    return to_probabilities(np.concatenate(outputs), card.head)

@@ -1,0 +1,145 @@
+"""The run folder. Every file appears whole or not at all, and one process at a time writes them."""
+
+import csv
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from cnnspec.data.samples import Array
+from cnnspec.errors import RunError
+from cnnspec.training.history import Row
+
+FORMAT = 1
+RECORD = "run.json"
+METRICS = "metrics.json"
+_CHECKPOINT = "checkpoint.npz"
+_LOCK = ".lock"
+_PARTIAL = ".partial-"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    history: list[Row]
+    state: list[Array]
+    best: list[Array]
+
+
+def fresh_folder(parent: Path, stem: str) -> Path:
+    """Creates the first free `parent/stem-N`; two processes cannot both get one."""
+    parent.mkdir(parents=True, exist_ok=True)
+    taken = [path.name.removeprefix(f"{stem}-") for path in parent.iterdir() if path.name.startswith(stem)]
+    numbers = count(max((int(number) for number in taken if number.isdecimal()), default=0) + 1)
+    while True:
+        try:
+            (path := parent / f"{stem}-{next(numbers)}").mkdir()
+        except FileExistsError:
+            continue
+        return path
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def require_usable(self, resume: bool, record: str = RECORD) -> None:
+        """Refuse a folder that holds anything but the work to be resumed."""
+        if self.path.exists() and not self.path.is_dir():
+            raise RunError(f"{self.path} is a file; `--out` names a folder")
+        if self.has(record):
+            if not resume:
+                raise RunError(f"{self.path} already holds a run; choose another `--out`, or add `--resume`")
+        elif any(path.name != _LOCK and not path.name.startswith(_PARTIAL) for path in self.path.glob("*")):
+            raise RunError(f"{self.path} holds other files; `--out` names a new or empty folder")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, so a killed run leaves none behind."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RunError(f"another process is training in {self.path}; choose another `--out`") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """A path to write to, which takes the name only once it is whole and on the disk."""
+        partial = self.path / f"{_PARTIAL}{name}"
+        try:
+            yield partial
+            with partial.open("r+b") as written:
+                os.fsync(written.fileno())
+            partial.replace(self.path / name)
+        except OSError as error:
+            raise RunError(
+                f"cannot write {self.path / name}: {error.strerror or error}. "
+                "What was written before is whole; once that is put right, go on with `--resume`"
+            ) from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as path:
+            path.write_text(text, encoding="utf-8", newline="")
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        self.write_text(name, json.dumps({"format": FORMAT} | content, indent=1) + "\n")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+            version = content["format"]
+        except (ValueError, KeyError, TypeError):
+            raise RunError(f"{self.path / name} is damaged") from None
+        if version != FORMAT:
+            raise RunError(f"{self.path} has format {version}, and this cnnspec reads format {FORMAT}")
+        return dict(content)
+
+    def write_history(self, history: list[Row]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(history)
+        self.write_text("history.csv", text.getvalue())
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        arrays: dict[str, Any] = {f"state{index}": array for index, array in enumerate(checkpoint.state)}
+        arrays |= {f"best{index}": array for index, array in enumerate(checkpoint.best)}
+        with self.writing(_CHECKPOINT) as path:
+            np.savez(path, history=json.dumps(checkpoint.history), **arrays)
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        if not self.has(_CHECKPOINT):
+            return None
+        try:
+            with np.load(self.path / _CHECKPOINT) as saved:
+                state, best = ([saved[key] for key in saved if key.startswith(p)] for p in ("state", "best"))
+                return Checkpoint(json.loads(saved["history"].item()), state, best)
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+            raise RunError(
+                f"{self.path / _CHECKPOINT} is damaged; delete it to start the run again"
+            ) from None
+
+    def drop_checkpoint(self) -> None:
+        (self.path / _CHECKPOINT).unlink(missing_ok=True)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.has(METRICS) and not self.has(_CHECKPOINT)

@@ -1,0 +1,65 @@
+"""What follows from the epochs so far: the learning rate, the best epoch, and when to stop.
+
+All are functions of the history, so a checkpoint needs no other state.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cnnspec.compiler.settings import Choice, EarlyStop
+from cnnspec.data.samples import Array
+
+Row = dict[str, float]
+"""`epoch`, `loss`, `accuracy`, `seconds` and, with validation data, `val_loss` and `val_accuracy`."""
+
+_PLATEAU_MIN_DELTA = 1e-4
+
+
+def rates(schedule: Choice | None, history: Sequence[Row], steps: int, epochs: int) -> Array:
+    """The factor on the optimizer's learning rate at each step of the next epoch."""
+    name, options = (schedule.name, schedule.options) if schedule else ("constant", {})
+    elapsed = len(history) + np.arange(steps) / steps
+    if name in ("cosine", "linear"):
+        warmup, floor = options.get("warmup", 0) * epochs, options.get("floor", 0)
+        fallen = np.clip((elapsed - warmup) / max(epochs - warmup, 1e-9), 0, 1)
+        height = (1 + np.cos(np.pi * fallen)) / 2 if name == "cosine" else 1 - fallen
+        factors = (floor + (1 - floor) * height) * np.minimum((elapsed + 1 / steps) / max(warmup, 1e-9), 1)
+    elif name == "exponential":
+        factors = options.get("rate", 0.9) ** elapsed
+    elif name == "step":
+        factors = options.get("factor", 0.1) ** (elapsed // options.get("every", 10))
+    elif name == "plateau":
+        factors = np.full(
+            steps, options.get("factor", 0.1) ** _plateaus(history, options.get("patience", 10))
+        )
+    else:
+        factors = np.ones(steps)
+    return np.asarray(factors, np.float32)
+
+
+def _plateaus(history: Sequence[Row], patience: int) -> int:
+    lowest, waited, plateaus = np.inf, 0, 0
+    for row in history:
+        loss = row.get("val_loss", row["loss"])
+        if loss < lowest - _PLATEAU_MIN_DELTA:
+            lowest, waited = loss, 0
+        elif (waited := waited + 1) >= patience:
+            plateaus, waited = plateaus + 1, 0
+    return plateaus
+
+
+def best_epoch(history: Sequence[Row], rule: EarlyStop | None) -> int:
+    """By the rule's measure, or else by validation accuracy. With no validation data, the latest."""
+    rule = rule or EarlyStop(monitor="val_accuracy")
+    if not history or rule.monitor not in history[0]:
+        return len(history)
+    sign, best = (-1 if rule.monitor == "val_loss" else 1), history[0]
+    for row in history:
+        if sign * (row[rule.monitor] - best[rule.monitor]) > rule.min_delta:
+            best = row
+    return int(best["epoch"])
+
+
+def has_stalled(history: Sequence[Row], rule: EarlyStop | None) -> bool:
+    return rule is not None and len(history) - best_epoch(history, rule) >= max(rule.patience, 1)

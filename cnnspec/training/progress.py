@@ -1,0 +1,158 @@
+"""Shows a run to a person: live in a terminal, in place in a notebook, and as plain lines anywhere else."""
+
+import time
+from importlib import import_module
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from cnnspec.data.wording import printable
+from cnnspec.report.scores import class_table
+from cnnspec.training.history import Row
+from cnnspec.training.plan import Plan
+from cnnspec.training.run import Run
+from cnnspec.training.watcher import Pace, Watcher
+
+_MOST_CLASSES = 20
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_UPDATES = 0.1
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def _epoch(pace: Pace) -> str:
+    return f"epoch {pace.epoch:>{len(str(pace.epochs))}}/{pace.epochs}"
+
+
+def _speed(pace: Pace) -> str:
+    return f"{pace.samples_a_second:,.0f} img/s  {_clock(pace.seconds_left)} left"
+
+
+class LineWatcher(Watcher):
+    """Plain lines: one an epoch, and one now and then during a long wait."""
+
+    def __init__(self, console: Console, explain: bool) -> None:
+        self.console, self._explain = console, explain
+        self._shown_at = time.monotonic()
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        self.console.print(Text(text, style) if isinstance(text, str) else text, soft_wrap=True)
+        self._shown_at = time.monotonic()
+
+    def show(self, label: str, share: float, figures: str) -> None:
+        if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            self.say(f"{label}  {share:.0%}  {figures}")
+
+    def reading(self, label: str, done: int, total: int) -> None:
+        self.show(label, done / max(total, 1), f"{done:,} of {total:,}")
+
+    def note(self, text: str) -> None:
+        self.say(text, "yellow")
+
+    def planned(self, plan: Plan) -> None:
+        network, dataset = plan.network, plan.dataset
+        samples = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items() if count)
+        self.say(f"{printable(dataset.name)}: {len(dataset.classes)} classes; {samples}")
+        for note in dataset.notes:
+            self.say(note, "dim")
+        shape = "x".join(map(str, network.input_shape))
+        self.say(f"model: input {shape}, {network.total_params:,} parameters, {network.macs:,} multiply-adds")
+        for warning in network.diagnostics:
+            self.say(f"\n{warning}\n", "yellow")
+
+    def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:
+        if plan.has_recipe:
+            self.say("\n# No optimizer was named, so cnnspec chose. This repeats the run:", "dim")
+            self.say(plan.settings_text.rstrip() + "\n", "cyan")
+        self.say(f"training on {device}")
+        if self._explain:
+            for rewrite in rewrites or ["nothing was rewritten"]:
+                self.say(f"  - {rewrite}")
+
+    def advanced(self, pace: Pace) -> None:
+        self.show(_epoch(pace), pace.share, f"loss {pace.loss:.3f}  acc {pace.accuracy:.1%}  {_speed(pace)}")
+
+    def epoch_ended(self, row: Row, pace: Pace) -> None:
+        line = f"{_epoch(pace)}  loss {row['loss']:.3f}  acc {row['accuracy']:.1%}"
+        if "val_loss" in row:
+            line += f"  val {row['val_loss']:.3f} {row['val_accuracy']:.1%}"
+        self.say(f"{line}  {_speed(pace)}")
+
+    def finished(self, run: Run) -> None:
+        self.close()
+        if run.scores:
+            self.console.print(class_table(run.scores, _MOST_CLASSES))
+            low, high = run.scores.interval
+            self.say(
+                Text.assemble(
+                    (f"test accuracy {run.scores.accuracy:.2%}", "bold green"),
+                    f" (95%: {low:.1%} to {high:.1%}), loss {run.scores.loss:.4f}, "
+                    f"on {run.scores.samples:,} samples",
+                )
+            )
+        if run.folder:
+            self.say(f"run folder: {run.folder}")
+
+
+class TerminalWatcher(LineWatcher):
+    def __init__(self, console: Console, explain: bool) -> None:
+        super().__init__(console, explain)
+        self._live = Live(
+            console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        self._live.stop()
+        self.console.print(Text(text, style) if isinstance(text, str) else text)
+
+    def show(self, label: str, share: float, figures: str) -> None:
+        if self._live.is_started and time.monotonic() - self._shown_at < _SECONDS_BETWEEN_UPDATES:
+            return
+        line = Table.grid(padding=(0, 2))
+        width = max(4, min(30, self.console.width - len(label) - len(figures) - 5))
+        line.add_row(Text(label), ProgressBar(1, share, width), Text(figures, no_wrap=True))
+        self._live.start()
+        self._live.update(line, refresh=True)
+        self._shown_at = time.monotonic()
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+class NotebookWatcher(LineWatcher):
+    """One line that changes in place, above the finished epochs."""
+
+    _line: Any = None
+
+    def show(self, label: str, share: float, figures: str) -> None:
+        if self._line and time.monotonic() - self._shown_at < _SECONDS_BETWEEN_UPDATES:
+            return
+        self._update(f"{label}  {'█' * round(20 * share):░<20}  {figures}")
+
+    def _update(self, text: str) -> None:
+        if self._line is None:
+            self._line = import_module("IPython.display").display(
+                {"text/plain": text}, raw=True, display_id=True
+            )
+        else:
+            self._line.update({"text/plain": text}, raw=True)
+        self._shown_at = time.monotonic()
+
+    def close(self) -> None:
+        if self._line:
+            self._update("")
+
+
+def watcher_for(stream: TextIO | None = None, explain: bool = False) -> LineWatcher:
+    console = Console(file=stream, highlight=False)
+    if console.is_jupyter:
+        # Ordinary output, since each of rich's own prints would be a separate block in the notebook.
+        return NotebookWatcher(Console(force_jupyter=False, force_terminal=False, highlight=False), explain)
+    return (TerminalWatcher if console.is_interactive else LineWatcher)(console, explain)

@@ -1,0 +1,73 @@
+"""Fills in the settings that a spec leaves out.
+
+A spec that names an optimizer gets Keras's defaults and nothing else. One that names none gets the recipe.
+"""
+
+from dataclasses import dataclass, replace
+from math import ceil
+
+from cnnspec.compiler.settings import Augment, Choice, TrainSettings
+
+PLAIN = TrainSettings(
+    epochs=10,
+    batch=32,
+    schedule=Choice("constant"),
+    seed=0,
+    label_smoothing=0.0,
+    class_weight="none",
+    fit="stretch",
+    scaling="unit",
+    precision="float32",
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the recipe knows of the net and the data."""
+
+    samples: int
+    largest_batch: int
+    """The most that fits in memory."""
+    side: int | None
+    """The shorter side, if the samples are pictures."""
+    mirror_safe: bool
+    has_batch_norm: bool
+
+
+def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
+    return replace(defaults, **{name: value for name, value in vars(settings).items() if value is not None})
+
+
+def complete(settings: TrainSettings, augment: Augment | None, task: Task) -> tuple[TrainSettings, Augment]:
+    if settings.optimizer is not None:
+        return filled(settings, PLAIN), augment or Augment()
+    epochs = settings.epochs or min(max(ceil(30_000 / task.samples), 10), 50)
+    batch = settings.batch or _batch(task.samples * epochs, task.largest_batch)
+    steps = epochs * ceil(task.samples / batch)
+    recipe = TrainSettings(
+        epochs=epochs,
+        batch=batch,
+        optimizer=_optimizer(batch, steps),
+        schedule=Choice("linear", {"warmup": 0.05}),
+        label_smoothing=0.1,
+        scaling="standard",
+        # Keras's 0.99 needs hundreds of steps to forget the statistics of weights that are long gone.
+        bn_momentum=0.9 if task.has_batch_norm else None,
+    )
+    return filled(settings, filled(recipe, PLAIN)), _augment(task, epochs) if augment is None else augment
+
+
+def _batch(passes: int, largest: int) -> int:
+    """The largest that leaves some hundreds of steps: large batches are quicker, but steps do the learning."""
+    fitting = [size for size in (16, 32, 64, 128) if passes / size >= 300]
+    return min(max(fitting, default=16), largest)
+
+
+def _optimizer(batch: int, steps: int) -> Choice:
+    return Choice("muon", {"lr": 0.04, "momentum": 0.85, "adam_lr": 0.003, "weight_decay": 0.01})
+
+
+def _augment(task: Task, epochs: int) -> Augment:
+    if task.side is None or epochs < 2:
+        return Augment()
+    return Augment(flip="horizontal" if task.mirror_safe else None)

@@ -1,0 +1,77 @@
+"""What the user asked for: a spec, with settings and data that override its own."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from cnnspec.compiler.check import Header, as_spec, read_header
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.read_settings import parse_augment, parse_setting
+from cnnspec.compiler.settings import TrainSettings
+from cnnspec.compiler.spec import Options, Spec, read_options
+from cnnspec.data.named import CLASS_NAMES
+from cnnspec.errors import UsageError
+from cnnspec.language.suggestions import listed
+
+SETTINGS = tuple(name for name in vars(TrainSettings()) if name != "data")
+
+SpecSource = Network | Spec | str | os.PathLike[str]
+"""A network, spec text, or the path of a spec file."""
+
+
+@dataclass(frozen=True)
+class Request:
+    spec: Spec
+    options: Options
+    data: Any = None
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """Settings as they would be written in `train { }`, and `augment`."""
+
+    @classmethod
+    def of(cls, spec: SpecSource, data: Any, settings: Mapping[str, object], **options: Any) -> "Request":
+        if unknown := settings.keys() - {*SETTINGS, "augment"}:
+            raise UsageError(
+                f"there is no setting `{min(unknown)}`; the settings are {listed(SETTINGS, 'and')}"
+            )
+        overrides = {name: str(value) for name, value in settings.items() if value is not None}
+        given = read_options(**options)
+        if isinstance(spec, Network):
+            own = spec.options
+            given = Options(given.input or own.input, given.classes or own.classes, {**own.set, **given.set})
+            return cls(spec.spec, given, data, overrides)
+        is_path = isinstance(spec, os.PathLike) or (isinstance(spec, str) and _names_a_file(spec))
+        return cls(as_spec(Path(spec) if is_path else spec), given, data, overrides)  # type: ignore[arg-type]
+
+    def under(self, earlier: Mapping[str, str]) -> "Request":
+        return replace(self, overrides={**earlier, **self.overrides})
+
+    def header(self) -> Header:
+        """The spec's settings with the overrides applied."""
+        values = {name: option.span.text.partition("=")[2] for name, option in self.options.set.items()}
+        header = read_header(self.spec, input=self.options.input, classes=self.options.classes, set=values)
+        given = {
+            name: parse_setting(name, text) for name, text in self.overrides.items() if name != "augment"
+        }
+        settings = replace(header.train, **given)
+        if settings.early_stop and settings.validation == 0:
+            raise UsageError("`early_stop` watches the validation data, but `validation 0` turns that off")
+        augment = parse_augment(self.overrides["augment"]) if "augment" in self.overrides else header.augment
+        return header._replace(train=settings, augment=augment)
+
+    def data_source(self, settings: TrainSettings) -> Any:
+        if self.data is not None:
+            return self.data
+        if settings.data is None:
+            raise UsageError(
+                "say what to train on: `--data digits`, a path, or `train { data … }` in the spec"
+            )
+        if settings.data in CLASS_NAMES or self.spec.folder is None:
+            return settings.data
+        # Like `use`, a path in a spec is relative to the file that names it.
+        return self.spec.folder / Path(settings.data).expanduser()
+
+
+def _names_a_file(text: str) -> bool:
+    return text.lower().endswith(".cnn") and "\n" not in text and "#" not in text

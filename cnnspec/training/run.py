@@ -1,0 +1,75 @@
+"""A finished run, as the library returns it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnnspec.data.model_card import ModelCard, read_card
+from cnnspec.errors import RunError
+from cnnspec.report.scores import ClassScore, Scores
+from cnnspec.training.folder import METRICS, Folder
+from cnnspec.training.history import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    metrics: dict[str, Any] = field(repr=False)
+    """What `metrics.json` holds."""
+    card: ModelCard = field(repr=False)
+    scores: Scores | None = field(repr=False)
+    """On the test data; None only when the data was too small to hold any out."""
+    folder: Path | None
+    open_model: Callable[[], Any] = field(repr=False)
+
+    @cached_property
+    def model(self) -> Any:
+        """The `keras.Model` as it was written, behind its input scaling."""
+        return self.open_model()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @property
+    def spec(self) -> str:
+        """The spec with every setting, which repeats the run."""
+        return self.card.spec
+
+    @property
+    def history(self) -> list[Row]:
+        return list(self.metrics["history"])
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.scores.accuracy if self.scores else None
+
+    @property
+    def test_loss(self) -> float | None:
+        return self.scores.loss if self.scores else None
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """A finished run folder. The framework loads only if `.model` is used."""
+    folder = Folder(Path(path).expanduser())
+    card = read_card(folder.path)
+    if not folder.has(METRICS):
+        raise RunError(f"{folder.path} is not the folder of a finished run")
+    metrics = folder.read_json(METRICS)
+
+    def open_model() -> Any:
+        from cnnspec.runtime.inference import load_model
+
+        return load_model(folder.path / "model.keras")
+
+    return Run(metrics, card, metrics["test"] and _scores(metrics["test"]), folder.path, open_model)
+
+
+def _scores(saved: dict[str, Any]) -> Scores:
+    per_class = tuple(ClassScore(**each) for each in saved["per_class"])
+    interval, confusion = tuple(saved["interval"]), np.array(saved["confusion"])
+    return Scores(saved["accuracy"], saved["loss"], saved["samples"], interval, confusion, per_class)
