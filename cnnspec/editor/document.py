@@ -1,0 +1,84 @@
+"""An open spec: its check, and its places as the editor counts them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.workspace import PositionCodec
+
+from cnnspec.compiler.check import check
+from cnnspec.compiler.spec import read_spec
+from cnnspec.language.source import Source, Span
+from cnnspec.language.syntax import Statement
+
+
+class Document:
+    """One version of a buffer. `path` is None for one that has no file, which can then `use` none."""
+
+    def __init__(self, uri: str, path: Path | None, text: str, codec: PositionCodec) -> None:
+        self.uri, self.path, self.text, self.codec = uri, path, text, codec
+        self.source = Source(text, str(path or uri))
+        self.result = check(read_spec(self.source, path and path.parent, confined=False))
+        # Source drops a byte-order mark, which an editor that sent it still counts.
+        self._mark = codec.client_num_units(text[: len(text) - len(self.source.text)])
+
+    # pygls's own conversions also end a line at a form feed or U+2028, where editors do not.
+    def position(self, span: Span) -> types.Position:
+        """Where the span starts."""
+        line, column = span.source.position(span.start)
+        units = self.codec.client_num_units(span.source.text[span.start - column + 1 : span.start])
+        return types.Position(line - 1, units + (self._mark if line == 1 and self.holds(span) else 0))
+
+    def offset(self, position: types.Position) -> int:
+        starts = self.source.line_starts
+        if position.line >= len(starts):
+            return len(self.source.text)
+        offset, units = starts[position.line], 0 if position.line else self._mark
+        for character in self.source.line_text(position.line + 1):
+            if units >= position.character:
+                break
+            offset, units = offset + 1, units + self.codec.client_num_units(character)
+        return offset
+
+    def range(self, span: Span) -> types.Range:
+        return types.Range(self.position(span), self.position(span.after))
+
+    def span(self, range: types.Range) -> Span:
+        return Span(self.source, self.offset(range.start), self.offset(range.end))
+
+    def location(self, span: Span) -> types.Location:
+        uri = self.uri if self.holds(span) else Path(span.source.name).resolve().as_uri()
+        return types.Location(uri, self.range(span))
+
+    def holds(self, span: Span) -> bool:
+        """False for a place in a used file."""
+        return span.source is self.source
+
+    def touches(self, span: Span, offset: int) -> bool:
+        return self.holds(span) and span.start <= offset <= span.end
+
+    def statements_around(self, span: Span) -> list[Statement]:
+        """Outermost first, in this file or a used one."""
+        spec = self.result.spec
+        files = (file for file in (spec.main, *spec.used.values()) if file and file.source is span.source)
+        return list(_around(next(files).statements, span))
+
+    def rewrite(self, text: str) -> list[types.TextEdit]:
+        """One edit, of only the lines that differ, so that the cursor and marks outside them stay."""
+        old, new = self.source.text.split("\n"), text.split("\n")
+        if old == new:
+            return []
+        shortest = min(len(old), len(new)) - 1
+        head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
+        tail = next((i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head)
+        start, kept = self.source.line_starts[head], len("\n".join(old[len(old) - tail :]))
+        changed = Span(self.source, start, len(self.source.text) - kept)
+        return [types.TextEdit(self.range(changed), text[start : len(text) - kept])]
+
+
+def _around(statements: Sequence[Statement], span: Span) -> Iterator[Statement]:
+    for statement in statements:
+        if statement.span.covers(span):
+            yield statement
+            yield from _around(statement.body or (), span)
+            return
