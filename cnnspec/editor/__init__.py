@@ -1,1 +1,1 @@
-"""The language server. It imports no framework."""
+"""The language server and the pre-commit hook. They import no framework."""

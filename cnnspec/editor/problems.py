@@ -7,6 +7,7 @@ from lsprotocol import types
 from cnnspec.compiler.editing import fix
 from cnnspec.compiler.spec import Options, Spec
 from cnnspec.editor.document import Document
+from cnnspec.editor.findings import findings
 from cnnspec.language.diagnostics import Diagnostic, Note
 from cnnspec.language.source import Span
 
@@ -14,14 +15,14 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 
 
 def diagnostics(document: Document) -> list[types.Diagnostic]:
-    return [_diagnostic(document, found) for found in _shown(document)]
+    return [_diagnostic(document, found) for found in findings(document.result)]
 
 
 def code_actions(document: Document, params: types.CodeActionParams) -> list[types.CodeAction]:
     """The fixes on the lines that were asked about, and `check --fix` for the whole file."""
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
     kinds = params.context.only or [types.CodeActionKind.QuickFix, types.CodeActionKind.SourceFixAll]
-    found = _shown(document)
+    found = findings(document.result)
     actions: list[types.CodeAction] = []
     if types.CodeActionKind.QuickFix in kinds:
         for diagnostic in found:
@@ -35,11 +36,6 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
             title = "apply every fix that has one right answer"
             actions.append(types.CodeAction(title, types.CodeActionKind.SourceFixAll, edit=edit))
     return actions
-
-
-def _shown(document: Document) -> list[Diagnostic]:
-    """A file that is still empty, or only defines blocks for others to `use`, is no mistake."""
-    return [found for found in document.result.diagnostics if found.code != "no-layers"]
 
 
 def _quick_fixes(document: Document, diagnostic: Diagnostic) -> Iterator[types.CodeAction]:
