@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from functools import reduce
 from math import prod
 
+import numpy as np
+
 from cnnspec.compiler.settings import Augment
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
 
 ops = keras.ops
+
+_NOISE_STARTS = 1 << 18
 
 
 def _reflect(positions: Tensor, length: int) -> Tensor:
@@ -59,17 +63,21 @@ def _move(x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
 def augmented(x: Tensor, draws: Mapping[str, Tensor], augment: Augment, full_scale: float) -> Tensor:
     """`full_scale` is the value of white in the data."""
     x = ops.cast(x, "float32")
-    rank, samples = len(x.shape), x.shape[0]
+    rank, size = len(x.shape), prod(x.shape[1:])
     if draws.keys() & {"flip", "shift", "rotate", "zoom"}:
         x = _move(x, draws)
-    mean = _along(ops.mean(ops.reshape(x, (samples, prod(x.shape[1:]))), axis=1), 0, rank)
+    mean = _along(ops.mean(ops.reshape(x, (-1, size)), axis=1), 0, rank)
     if "contrast" in draws:
         x = mean + (x - mean) * _along(draws["contrast"], 0, rank)
     if "brightness" in draws:
         x = x + _along(draws["brightness"], 0, rank) * full_scale
     if "noise" in draws:
-        seed = ops.cast(draws["noise"][0], "uint32" if keras.backend.backend() == "jax" else "int32")
-        x = x + keras.random.normal(x.shape, stddev=augment.noise * full_scale, seed=seed)
+        # Each sample reads a fixed stream of noise from a place of its own.
+        stream = np.random.default_rng(0).standard_normal(_NOISE_STARTS + size, np.float32)
+        places = ops.cast(draws["noise"] * (_NOISE_STARTS - 1), "int32")[:, None] + ops.arange(
+            size, dtype="int32"
+        )
+        x = x + ops.reshape(ops.take(stream, places), x.shape) * (augment.noise * full_scale)
     if "cutout" in draws:
         offsets = [
             _along(ops.arange(length, dtype="float32"), axis + 1, rank)

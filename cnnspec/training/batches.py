@@ -39,7 +39,7 @@ def draw_changes(augment: Augment, shape: Shape, samples: int, seed: int, epoch:
     if augment.cutout:
         draws["cutout"] = generator.integers(np.maximum(extent - augment.cutout, 0) + 1, size=each_axis)
     if augment.noise:
-        draws["noise"] = generator.integers(1 << 24, size=(samples, 2))
+        draws["noise"] = generator.random(samples)
     ranges = {
         "rotate": (0, radians(augment.rotate)),
         "zoom": (1, augment.zoom),

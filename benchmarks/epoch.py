@@ -1,0 +1,97 @@
+"""Images a second for the same net, optimizer and batch: cnnspec beside plain Keras and the tuned peers.
+
+Targets: 2x plain Keras on three-conv, 3x on LeNet-5, 2.5x as the geometric mean of the six reference nets,
+faster than every tuned peer on each of them, and slower than plain Keras on no net.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from peers.nets import NETS, REFERENCE
+from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
+
+import cnnspec
+from cnnspec.data.dataset import load
+from cnnspec.data.survey import survey
+
+
+def matrix_product_peak():
+    """In operations a second."""
+    matrix, times = np.ones((2048, 2048), np.float32), []
+    for _ in range(10):
+        started = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(times)
+
+
+def write_data(net, path):
+    found = survey(net.data)
+    train = load(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
+    x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.labels[: net.samples]
+    np.savez(path, x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
+
+
+def write_spec(name, path):
+    net = NETS[name]
+    if name in REFERENCE:
+        # Early stopping would need validation data, which no peer spends time on here.
+        text = (SPECS / f"{name}.cnn").read_text().partition("train {")[0]
+    else:
+        text = f"input {'x'.join(map(str, net.shape))}\n{net.spec}\ndense 10\n"
+    path.write_text(f"{text}\ntrain {{ optimizer adam; batch {net.batch}; validation 0; epochs 2 }}\n")
+    return cnnspec.load(path)
+
+
+def compare(name, folder, torch_python, rounds):
+    data, spec = folder / "data.npz", folder / "net.cnn"
+    write_data(NETS[name], data)
+    network = write_spec(name, spec)
+    keras_script = (sys.executable, HERE / "peers/keras_script.py", name, data, 1)
+    peers = [
+        keras_script,
+        (*keras_script, "--tuned"),
+        (torch_python, HERE / "peers/torch_script.py", name, data),
+    ]
+    times = []
+    for _ in range(rounds):
+        results = [measure(*command, folder=folder).result for command in peers]
+        assert {result["params"] for result in results} == {network.total_params}, "the nets differ"
+        ours = measure(*CNNSPEC, "train", spec, "--data", data, "--json", folder=folder).result["history"][-1]
+        times.append([result["seconds"] for result in (*results, ours)])
+    return network, NETS[name].samples / np.median(times, axis=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("nets", nargs="*", default=list(NETS), metavar="NET", help=", ".join(NETS))
+    parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument("--rounds", type=int, default=1)
+    arguments = parser.parse_args()
+    peak = matrix_product_peak()
+    print(f"float32 matrix product: {peak / 1e9:.0f} GFLOP/s\n")
+    print_heading("net", "plain Keras", "tuned Keras", "PyTorch", "cnnspec", "vs plain", "vs best", "of peak")
+    ratios = {}
+    for name in arguments.nets:
+        with tempfile.TemporaryDirectory() as folder:
+            network, speeds = compare(name, Path(folder), arguments.torch_python, arguments.rounds)
+        *peers, ours = speeds
+        ratios[name] = ours / peers[0]
+        # Three products a layer, less the gradient of the input, which nobody computes.
+        first = next(layer.macs for layer in network.layers if layer.macs)
+        share = ours * 2 * (3 * network.macs - first) / peak
+        figures = (f"{ratios[name]:.2f}x", f"{ours / max(peers):.2f}x", f"{share:.0%}")
+        print_row(name, *(f"{speed:,.0f}" for speed in speeds), *figures)
+    if ratios.keys() >= REFERENCE.keys():
+        print(
+            f"\nreference nets, geometric mean: {statistics.geometric_mean(map(ratios.get, REFERENCE)):.2f}x"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""A tuned hand-written PyTorch loop: channels last, fused Adam, and the data held as bytes.
+
+Usage: torch_script.py NET DATA.npz. Prints one line of JSON.
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+import torch
+from nets import NETS
+from torch import nn
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return torch.relu_(super().forward(x) + x)
+
+
+def stack(descriptions, x):
+    """The modules, and their output for the sample batch `x`."""
+    modules = []
+    for kind, *options in descriptions:
+        rank, channels = x.dim() - 2, x.shape[1]
+        if kind in ("conv", "depthwise"):
+            described = options if kind == "conv" else (channels, 3, "same", options[0], True, True)
+            filters, size, padding, stride, bn, relu = described
+            groups, padding = channels if kind == "depthwise" else 1, size // 2 * (padding == "same")
+            convolution = getattr(nn, f"Conv{rank}d")
+            new = [convolution(channels, filters, size, stride, padding, groups=groups, bias=not bn)]
+            new += [getattr(nn, f"BatchNorm{rank}d")(filters)] * bn + [nn.ReLU(inplace=True)] * relu
+        elif kind == "residual":
+            new = [Residual(*stack(options[0], x)[0])]
+        elif kind == "pool":
+            new = [getattr(nn, f"MaxPool{rank}d")(2)]
+        elif kind == "average":
+            new = [getattr(nn, f"AdaptiveAvgPool{rank}d")(1), nn.Flatten()]
+        elif kind == "dense":
+            new = [nn.Linear(channels, options[0]), nn.ReLU(inplace=True)]
+        else:
+            new = [{"flatten": nn.Flatten, "dropout": nn.Dropout}[kind](*options)]
+        modules += new
+        x = nn.Sequential(*new)(x)
+    return modules, x
+
+
+def main():
+    torch.set_flush_denormal(True)
+    net, data = NETS[sys.argv[1]], np.load(sys.argv[2])
+    images, labels = torch.from_numpy(data["x_train"]), torch.from_numpy(data["y_train"]).long()
+
+    def pixels(indices):
+        return images[indices].float().div_(255).movedim(-1, 1)
+
+    modules, features = stack(net.layers, pixels([0, 1]))
+    model = nn.Sequential(*modules, nn.Linear(features.shape[1], 10))
+    if len(net.shape) == 3:
+        model = model.to(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True)
+
+    def epoch(order):
+        for indices in order.split(net.batch):
+            optimizer.zero_grad(set_to_none=True)
+            nn.functional.cross_entropy(model(pixels(indices)), labels[indices]).backward()
+            optimizer.step()
+
+    epoch(torch.arange(5 * net.batch))
+    started = time.perf_counter()
+    epoch(torch.randperm(len(images)))
+    seconds = time.perf_counter() - started
+    statistics = sum(buffer.numel() for buffer in model.buffers() if buffer.is_floating_point())
+    print(json.dumps({"seconds": seconds, "params": sum(p.numel() for p in model.parameters()) + statistics}))
+
+
+main()

@@ -1,0 +1,134 @@
+"""The compiled loop ends with the weights that `model.fit` does."""
+
+import numpy as np
+import pytest
+
+import cnnspec
+from cnnspec.compiler.lower import lower
+from cnnspec.compiler.read_settings import parse_setting
+from cnnspec.compiler.setting_forms import OPTIMIZERS
+from cnnspec.runtime.build import build_model
+from cnnspec.runtime.device import find_device
+from cnnspec.runtime.framework import keras, seeded
+from cnnspec.runtime.muon import orthogonalize
+from cnnspec.runtime.trainer import Job, Trainer, shard_count
+
+BATCH, SAMPLES = 16, 41
+
+
+def padded(values):
+    return np.resize(values, (3, BATCH, *values.shape[1:]))
+
+
+def problem(network, classes):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(SAMPLES, *network.input_shape)).astype("float32")
+    y = generator.integers(classes, size=SAMPLES).astype("int32")
+    present = (np.arange(3 * BATCH) < SAMPLES).reshape(3, BATCH).astype("float32")
+    chunk = {"samples": padded(x), "labels": padded(y), "present": present}
+    return x, y, chunk
+
+
+def trainer_for(network, head, optimizer, cores=2, **options):
+    # A large count of multiply-adds, so that these small nets are sharded as real ones are.
+    job = Job(lower(network), head, 10**8, BATCH, SAMPLES, parse_setting("optimizer", optimizer), **options)
+    return Trainer(job, find_device(), cores)
+
+
+def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **options):
+    network = cnnspec.parse(spec)
+    x, y, chunk = problem(network, max(2, *network.output_shape))
+    trainer = trainer_for(network, head, optimizer, **options)
+    importance = np.float32(class_weight)[chunk["labels"]] * chunk["present"]
+    totals = trainer.train(chunk | {"importance": importance, "draws": {}, "rate": np.ones(3, "float32")})
+    with seeded(0):
+        model = build_model(lower(network))
+    choice = parse_setting("optimizer", optimizer)
+    config = {"learning_rate" if key == "lr" else key: value for key, value in choice.options.items()}
+    model.compile(type(keras.optimizers.get(choice.name))(**config), loss, metrics=["accuracy"])
+    targets = np.eye(3)[y] if options.get("label_smoothing") else y
+    weights = np.float32(class_weight)[y]
+    history = model.fit(x, targets, BATCH, shuffle=False, verbose=0, sample_weight=weights).history
+    for ours, theirs in zip(
+        trainer.model_with(trainer.weights()).get_weights(), model.get_weights(), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=1e-3)
+    assert totals[1] / SAMPLES == pytest.approx(history["accuracy"][0])
+    if not options.get("label_smoothing"):
+        assert totals[0] / SAMPLES == pytest.approx(history["loss"][0], rel=1e-4)
+    return trainer, model, (x, y, chunk)
+
+
+LOGITS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+
+@pytest.mark.parametrize("optimizer", sorted(OPTIMIZERS.keys() - {"muon"}))
+def test_every_keras_optimizer(optimizer):
+    assert_like_fit("input 5; dense 4 tanh; dense 3", "logits", optimizer, LOGITS)
+
+
+@pytest.mark.parametrize(
+    "optimizer", ["sgd lr=0.1 momentum=0.9 nesterov=true weight_decay=0.1", "sgd lr=1 global_clipnorm=0.1"]
+)
+def test_optimizer_options_across_groups(optimizer):
+    assert_like_fit("input 400; dense 400 tanh; dense 400 tanh; dense 3", "logits", optimizer, LOGITS)
+
+
+@pytest.mark.parametrize(("optimize", "cores"), [(True, 4), (False, 2)])
+def test_a_whole_net_with_a_short_last_batch(optimize, cores):
+    spec = """input 11x11x3; conv 64 3 tanh l2=0.01; pool max 2
+    residual tanh { conv 64 3 same bn }; dense 5 tanh activity_l2=0.1 constraint=max_norm(0.5); dense 3 softmax"""
+    loss = "sparse_categorical_crossentropy"
+    trainer, model, (x, y, chunk) = assert_like_fit(
+        spec, "softmax", "sgd lr=0.05", loss, (1, 2, 0.5), optimize=optimize, cores=cores
+    )
+    assert ("4 shards" in " ".join(trainer.notes)) == optimize
+    assert trainer.evaluate(chunk) / SAMPLES == pytest.approx(
+        model.evaluate(x, y, BATCH, verbose=0), rel=1e-4
+    )
+
+
+def test_one_sigmoid_unit():
+    assert_like_fit("input 5; dense 1 sigmoid", "sigmoid", "sgd lr=0.5", "binary_crossentropy")
+
+
+def test_label_smoothing():
+    loss = keras.losses.CategoricalCrossentropy(label_smoothing=0.2)
+    assert_like_fit("input 5; dense 3 softmax", "softmax", "sgd lr=0.5", loss, label_smoothing=0.2)
+
+
+def test_mixed_precision_stays_near_float32_and_saves_float32():
+    network = cnnspec.parse("input 8x8x3; conv 8 3 bn relu; pool max 2; dropout 0.1; dense 3 softmax")
+    chunk = problem(network, 3)[2]
+    chunk |= {"importance": chunk["present"], "draws": {}, "rate": np.ones(3, "float32")}
+    plain, mixed = (trainer_for(network, "softmax", "sgd", optimize=False, mixed=on) for on in (False, True))
+    plain_loss, mixed_loss = plain.train(chunk)[0], mixed.train(chunk)[0]
+    assert mixed_loss != plain_loss
+    assert mixed_loss == pytest.approx(plain_loss, rel=0.15)
+    assert {layer.compute_dtype for layer in mixed.model_with(mixed.weights()).layers} == {"float32"}
+
+
+def test_orthogonalizing_through_the_gram_matrix_equals_the_plain_iteration():
+    matrix = np.random.default_rng(0).normal(size=(40, 12)).astype("float32")
+    plain = matrix / np.linalg.norm(matrix)
+    for _ in range(5):
+        gram = plain.T @ plain
+        plain = 3.4445 * plain + plain @ (-4.775 * gram + 2.0315 * gram @ gram)
+    ours = np.asarray(orthogonalize(keras.ops.convert_to_tensor(matrix), 5))
+    np.testing.assert_allclose(ours, plain, atol=1e-4)
+    assert np.all(np.abs(np.linalg.svd(ours, compute_uv=False) - 1) < 0.35)
+
+
+@pytest.mark.parametrize(
+    ("batch", "macs", "cores", "shards"),
+    [
+        (32, 5e6, 2, 2),
+        (32, 5e6, 1, 1),
+        (32, 1e4, 8, 1),
+        (128, 5e6, 12, 6),
+        (128, 5e6, 64, 8),
+        (8, 1e9, 16, 2),
+    ],
+)
+def test_shards_fit_the_machine(batch, macs, cores, shards):
+    assert shard_count(batch, int(macs), cores) == shards
