@@ -15,6 +15,8 @@ from cnnspec.language.syntax import Argument, Group, Name, Option, Stray
 from cnnspec.layers.parameters import Parameter, Signature
 from cnnspec.layers.values import BOOLEAN, Applied
 
+_MOST_MISTAKES = 8
+
 
 class Bound(NamedTuple):
     values: dict[str, Any]
@@ -67,6 +69,8 @@ class Binder:
                 )
                 self.mistakes.append(mistake)
                 self.lost_place |= mistake.code != "bad-value"
+                if len(self.mistakes) == _MOST_MISTAKES:
+                    break
         if not (self.mistakes or self.unknown):
             for parameter in self.signature.required:
                 if parameter.name not in self.values:
@@ -159,6 +163,8 @@ class Binder:
             return unknown_word("unknown-word", message, named.span, known, mistake.help)
         elif self._undefined(argument, value) and parameter.type is not BOOLEAN:
             return unknown_name(argument.span, self.scope)
+        elif type(value) is tuple and len(self.signature.required) > 1:
+            mistake.help += f"; the form is `{usage(self.word, self.signature)}`"
         elif isinstance(argument, Group) and type(value) is float and "whole" in mistake.help:
             mistake.help += "; `//` and `round(…)` give one"
         return mistake

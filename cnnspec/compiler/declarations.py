@@ -95,7 +95,7 @@ def _input(walk: Walk, statement: Statement) -> None:
     bound = walk.bind(statement, _INPUT, walk.top)
     if bound.usable:
         walk.input_statement = bound.spans["shape"]
-        check_rank(bound.values["shape"], "shape")
+        check_rank(bound.values["shape"], bound.spans["shape"])
         walk.start_from(
             walk.options.input if walk.force_input and walk.options.input else bound.values["shape"]
         )

@@ -1,6 +1,6 @@
 """Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from cnnspec.compiler import declarations
 from cnnspec.compiler.binding import without_commas
@@ -16,7 +16,7 @@ from cnnspec.compiler.walk import ASSUMED_INPUT, Outcome, Walk
 from cnnspec.language.diagnostics import Edit, Fix, Mistake
 from cnnspec.language.limits import MAX_LAYERS
 from cnnspec.language.source import Span
-from cnnspec.language.suggestions import quoted, unknown_word
+from cnnspec.language.suggestions import listed, quoted, unknown_word
 from cnnspec.language.syntax import Name, Statement
 from cnnspec.layers.activations import Activated
 from cnnspec.layers.joins import Add, Join
@@ -28,7 +28,9 @@ _REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
 # These leave the current output as it is, even when they have a mistake.
 _DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
 _WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment")
+# What a statement, and a pass of a loop, count for at the least, in characters.
 _LEAST_WORK = 12
+_PASS_WORK = 4
 
 
 def expand(walk: Walk) -> None:
@@ -40,6 +42,7 @@ class _Expander:
         self.walk = walk
         self.layers = layer_words()
         self.running: list[Block] = []
+        self.certain_passes = 1
         self.latest = Span(walk.spec.main.source, 0, 0)
         self.structures: dict[str, Callable[[Statement, Scope], None]] = {
             "repeat": self._repeat,
@@ -162,9 +165,14 @@ class _Expander:
             block = "train" if keyword in TRAIN_FORMS else "augment"
             help = f"write `{block} {{ {statement.header.text[:40]} }}`"
             return Mistake("misplaced", f"`{keyword}` belongs in `{block} {{ }}`", head.span, help=help)
+        if keyword.startswith("//") and (slip := find_slip(statement, None, scope)):
+            return slip
         known = [*self.layers, *STRUCTURE_WORDS, *scope.names("block")]
         message = f"there is no layer, statement or block called {quoted(head.text)}"
         otherwise = "the common layers are `conv`, `pool`, `dense`, `dropout` and `batchnorm`"
+        if statement.body is not None:
+            known = [*_WITH_BODY, "concat"]
+            otherwise = f"the statements with a body are {listed(known, 'and')}"
         return respell_statement(statement) or unknown_word(code, message, head.span, known, otherwise)
 
     def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
@@ -181,7 +189,7 @@ class _Expander:
 
     def _join(self, layer: Join, statement: Statement, scope: Scope) -> None:
         walk, names = self.walk, without_commas(statement.arguments)
-        if bool(names) == bool(statement.body):
+        if (names and statement.body is not None) or not (names or statement.body):
             message = f"`{layer.word}` takes either names of outputs or branches"
             help = f"write `{layer.word} NAME`, or `{layer.word} {{ branch {{ … }}; branch {{ … }} }}`"
             raise Mistake("extra-argument" if names else "missing-argument", message, help=help)
@@ -223,7 +231,7 @@ class _Expander:
             raise Mistake("too-large", message, bound.spans["count"], help="repeat less")
         if not bound.usable:
             self.walk.current = None
-        self._loop(statement, f"repeat {count}", [scope.child() for _ in range(count)], scope)
+        self._loop(statement, f"repeat {count}", count, (scope.child() for _ in range(count)), scope)
 
     def _for(self, statement: Statement, scope: Scope) -> None:
         variable, word, *values = [*without_commas(statement.arguments), None, None]
@@ -239,19 +247,23 @@ class _Expander:
             if value:
                 passes.append(scope.child())
                 passes[-1].define(variable, declarations.constant(self.walk, value, scope), "loop variable")
-        self._loop(statement, f"for {variable.text}", passes, scope)
+        self._loop(statement, f"for {variable.text}", len(passes), passes, scope)
 
-    def _loop(self, statement: Statement, label: str, passes: list[Scope], scope: Scope) -> None:
+    def _loop(
+        self, statement: Statement, label: str, count: int, passes: Iterable[Scope], scope: Scope
+    ) -> None:
         walk, body = self.walk, statement.body or ()
-        walk.spend(2 * len(passes))
+        outer_passes = self.certain_passes
+        # Only `repeat` runs the same body each time, which lets a runaway be refused before it starts.
+        self.certain_passes = outer_passes * count if statement.keyword == "repeat" else 1
+        walk.foresee(self.certain_passes * (_PASS_WORK + _LEAST_WORK * len(body)))
         with walk.inside("loop", label, statement.header):
             for inner in passes:
+                walk.spend(_PASS_WORK)
                 self._body(body, inner)
-            if not passes:
-                kept = [(outer, dict(outer.values)) for outer in scope.chain()]
-                walk.dry_run(lambda: self._body(body, scope.child()))
-                for outer, values in kept:
-                    outer.values = values
+            self.certain_passes = outer_passes
+            if not count:
+                walk.dry_run(lambda: self._body(body, scope.child(holds_outputs=True)))
 
     def _residual(self, statement: Statement, scope: Scope) -> None:
         walk, header = self.walk, statement.header

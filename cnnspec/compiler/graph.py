@@ -9,7 +9,7 @@ from cnnspec.compiler.program import INPUT
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.limits import MAX_LAYERS, MAX_VALUES
 from cnnspec.language.source import Span
-from cnnspec.layers.base import Layer, Weight, show
+from cnnspec.layers.base import Layer, Weight, Window, show
 from cnnspec.layers.call import Shape
 from cnnspec.layers.joins import Join
 
@@ -127,12 +127,29 @@ def check_size(shape: Shape, params: int = 0) -> None:
         )
 
 
+class _Facts(NamedTuple):
+    shape: Shape
+    weights: tuple[Weight, ...]
+    params: int
+    macs: int
+    window: Window | None
+    base_name: str
+
+
+def _facts(layer: Layer, shape: Shape, output: Shape) -> _Facts:
+    weights = tuple(layer.weights(shape))
+    params = sum(prod(weight.shape) for weight in weights)
+    check_size(output, params)
+    return _Facts(output, weights, params, layer.macs(shape), layer.window(shape), layer.base_name(shape))
+
+
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.frames: list[Frame] = []
         self._counts: Counter[str] = Counter()
         self._names = {INPUT}
+        self._known: dict[object, _Facts] = {}
 
     def add(
         self,
@@ -146,25 +163,23 @@ class Graph:
             raise LimitPassed("too-large", f"the network has over {MAX_LAYERS:,} layers", "repeat less")
         first = inputs[0]
         if isinstance(layer, Join):
-            shape = layer.joined_shape([tensor.shape for tensor in inputs])
+            facts = _facts(layer, first.shape, layer.joined_shape([tensor.shape for tensor in inputs]))
             view = _joined_view(inputs)
             step = max(inputs, key=lambda tensor: prod(tensor.shape[:-1]) + len(tensor.shape)).step
         else:
-            shape = tuple(layer.output_shape(first.shape))
-            view, step = _view_after(layer, first, shape)
-        weights = tuple(layer.weights(first.shape))
-        params = sum([prod(weight.shape) for weight in weights])
-        check_size(shape, params)
+            facts = self._recall(layer, first.shape)
+            view, step = _view_after(layer, first, facts)
+        shape = facts.shape
         node = Node(
-            self._fresh_name(layer.base_name(first.shape)),
+            self._fresh_name(facts.base_name),
             layer.kind,
             layer,
             tuple([tensor.name for tensor in inputs]),
             first.shape,
             shape,
-            weights,
-            params,
-            layer.macs(first.shape),
+            facts.weights,
+            facts.params,
+            facts.macs,
             view,
             span,
             argument_spans or {},
@@ -173,6 +188,19 @@ class Graph:
         )
         self.nodes.append(node)
         return Tensor(node.name, shape, view, step, first, node)
+
+    def _recall(self, layer: Layer, shape: Shape) -> _Facts:
+        """Deep networks repeat a few layers on a few shapes, so each pair is worked out once."""
+        try:
+            return self._known[layer, shape]
+        except KeyError:
+            keep = True
+        except TypeError:  # An option such as `max_norm(3)` has no hash.
+            keep = False
+        facts = _facts(layer, shape, tuple(layer.output_shape(shape)))
+        if keep:
+            self._known[layer, shape] = facts
+        return facts
 
     def _fresh_name(self, base: str) -> str:
         while True:
@@ -191,9 +219,9 @@ class Graph:
         return live[::-1]
 
 
-def _view_after(layer: Layer, source: Tensor, shape: Shape) -> tuple[View | None, tuple[float, ...]]:
+def _view_after(layer: Layer, source: Tensor, facts: _Facts) -> tuple[View | None, tuple[float, ...]]:
+    shape, window = facts.shape, facts.window
     view, ones = source.view, (1.0,) * (len(shape) - 1)
-    window = layer.window(source.shape)
     if window and len(shape) == len(source.shape):
         step = tuple(
             [min(old * new, MAX_VALUES) for old, new in zip(source.step, window.stride, strict=True)]

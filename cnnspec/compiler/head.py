@@ -131,8 +131,3 @@ def _augment_errors(network: Network, augment: Augment | None) -> Iterator[Diagn
             )
         elif name == "flip" and rank == 1 and value != "horizontal":
             yield Diagnostic("bad-augment", "a 1-D input has no vertical", span, "write `flip`")
-        elif name in ("shift", "cutout") and value >= max(shape[:-1]):
-            message = f"`{name} {value}` can leave nothing of a {show(shape[:-1])} input"
-            yield Diagnostic(
-                "bad-augment", message, span, f"it is in pixels: try {max(1, min(shape[:-1]) // 8)}"
-            )

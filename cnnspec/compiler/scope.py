@@ -55,7 +55,7 @@ class Scope:
     def child(self, *, holds_outputs: bool = False) -> "Scope":
         return Scope(self.symbols, self, holds_outputs=holds_outputs)
 
-    def chain(self) -> Iterator["Scope"]:
+    def _chain(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope:
             yield scope
@@ -75,7 +75,7 @@ class Scope:
         return binding.value
 
     def names(self, *roles: Role) -> list[str]:
-        pairs = (pair for scope in self.chain() for pair in (*scope.values.items(), *scope.blocks.items()))
+        pairs = (pair for scope in self._chain() for pair in (*scope.values.items(), *scope.blocks.items()))
         return [name for name, binding in pairs if binding.role in roles]
 
     def define(self, name: Name, value: Any, role: Role) -> None:
@@ -87,7 +87,7 @@ class Scope:
 
     def name_output(self, name: Name, output: object) -> None:
         """A later `as` of the same name takes over, which is how a loop carries an output forward."""
-        for scope in self.chain():
+        for scope in self._chain():
             earlier = scope.values.get(name.text)
             if earlier and earlier.role != "output":
                 raise _duplicate(name, earlier)

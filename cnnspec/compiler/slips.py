@@ -26,6 +26,10 @@ def _rewrite(message: str, span: Span, text: str, *, certain: bool = True) -> Mi
 
 def find_slip(statement: Statement, signature: Signature | None, scope: Scope) -> Mistake | None:
     header, arguments = statement.header, statement.arguments
+    for word in (statement.head, *arguments):
+        if isinstance(word, Name | Stray) and word.text.startswith("//"):
+            span = word.span._replace(end=word.span.start + 2)
+            return _rewrite("a comment starts with `#`", span, "#", certain=word is statement.head)
     for found in re.finditer(r"(?<![\w.])\d+(?:\s*[xX×]\s*\d+)+(?![\w.])", header.text):
         if (joined := "".join(found[0].split())) != found[0]:
             return _rewrite("a size has no spaces", _part(header, found), joined)
@@ -37,16 +41,14 @@ def find_slip(statement: Statement, signature: Signature | None, scope: Scope) -
         return _rewrite(
             "a number has no commas", _part(header, found), found[0].replace(",", ""), certain=False
         )
-    signs = [
-        i
-        for i, item in enumerate(arguments[:-1])
-        if i and isinstance(item, Stray) and item.text in _OPERATORS
-    ]
+    signs = {
+        i for i, item in enumerate(arguments[:-1]) if i and type(item) is Stray and item.text in _OPERATORS
+    }
     if signs:
-        last = signs[0]
+        first = last = min(signs)
         while last + 2 in signs:
             last += 2
-        span = _value(arguments[signs[0] - 1]).span.to(arguments[last + 1].span)
+        span = _value(arguments[first - 1]).span.to(arguments[last + 1].span)
         mistake = needs_parentheses(span)
         if signature and re.fullmatch(r"\d+( \* \d+)+", span.text):
             mistake.help += f", or `{span.text.replace(' * ', 'x')}` for a size"

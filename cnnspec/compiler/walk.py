@@ -101,12 +101,15 @@ class Walk:
         self._reported.add((diagnostic.code, diagnostic.span))
         notes = (*diagnostic.notes, *call_notes(self.graph.frames))
         self.diagnostics.append(diagnostic._replace(notes=notes))
-        if len(self.diagnostics) == MAX_ERRORS:
+        if len(self.diagnostics) >= MAX_ERRORS:
             raise LimitPassed("too-large", f"stopped after {MAX_ERRORS} errors", "is this file a spec?")
 
     def spend(self, characters: int) -> None:
         self.work += characters
-        if self.work > MAX_EXPANSION:
+        self.foresee(self.work)
+
+    def foresee(self, characters: int) -> None:
+        if characters > MAX_EXPANSION:
             message = f"written out, the spec would have over {MAX_EXPANSION:,} characters"
             raise LimitPassed("too-large", message, "repeat less")
 
@@ -134,9 +137,7 @@ class Walk:
         """The statement was not understood, so uses of the names that it seems to define are not errors."""
         text = statement.header.text
         self.evaluator.doubted.update(re.findall(r"\b(?:let|block|as)\s+(\w+)", text, re.IGNORECASE))
-        self.evaluator.doubted.update(
-            re.findall(r"^\s*(?:\w+\s+)?(\w+)\s*(?:=|\((?=.*\)\s*$)|\s+in\b)", text)
-        )
+        self.evaluator.doubted.update(re.findall(r"^\s*(?:\w+\s+)?(\w+)\s*=", text))
         self.evaluator.doubt_all |= bool(re.match(r"\s*\w+\s+[\"'].*\.cnn", text))
 
     def bind(

@@ -11,7 +11,7 @@ from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, 
 
 _WIDTH = 100
 _INDENT = "  "
-_ANNOTATION = re.compile(r"\s*# → [\dx, …]+$")
+_ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 
 
 def format_source(
@@ -76,7 +76,9 @@ class _Layout:
             span = self.comments.popleft()
             text = span.text.rstrip()
             if span.line == self.last_line and self.lines and not self.lines[-1][1]:
-                self.lines[-1][1] = text if self.annotations is None else _ANNOTATION.sub("", text)
+                self.lines[-1][1] = _ANNOTATION.sub("", text).rstrip()
+                if self.annotations is None and (earlier := _ANNOTATION.search(text)):
+                    self.lines[-1][2] = earlier[1]
             else:
                 self._start_line(span.line, indent, text)
 
@@ -127,7 +129,8 @@ class _Layout:
             return f"{head} {arguments[0].span.to(arguments[-1].span).text}"
         if statement.form == "call":
             # The items' arithmetic relies on the parentheses.
-            inside = [a for a in arguments if a.span.end < _closing(statement)]
+            closing = _closing(statement)
+            inside = [a for a in arguments if a.span.end < closing]
             head = f"{head}({', '.join(self._argument(a) for a in inside)})"
             arguments = arguments[len(inside) :]
         elif statement.form == "assignment":

@@ -6,7 +6,7 @@ from cnnspec.language.limits import MAX_NUMBER
 from cnnspec.language.source import Span
 from cnnspec.language.syntax import Constant, Name, Stray
 
-_DECIMAL = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_DECIMAL = r"(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"([-+]?{_DECIMAL})(?:/({_DECIMAL})|([kmg]i?b|[kmgb]))?", re.IGNORECASE | re.ASCII)
 _SIZE = re.compile(r"(?:-1|\d{1,15})(?:[xX×](?:-1|\d{1,15}))+", re.ASCII)
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}

@@ -32,12 +32,11 @@ class Convolution(Linear):
     ) -> Sequence[Call | Stage]:
         """The Keras calls, given the options that place the window."""
 
-    def validate(self) -> None:
-        super().validate()
+    def refuse_stride_with_dilation(self) -> None:
         if max(self.stride) > 1 and max(self.dilation) > 1:
             raise Mistake(
                 "conflict",
-                "a convolution cannot have both a stride and a dilation",
+                "this convolution cannot have both a stride and a dilation",
                 help="keep one; a `pool` after the dilated convolution can take the stride",
                 argument="dilation",
             )
@@ -88,6 +87,7 @@ class Conv(Convolution):
 
     def validate(self) -> None:
         super().validate()
+        self.refuse_stride_with_dilation()
         check_groups(self.groups, self.filters, "filters")
 
     def out_channels(self, channels: int) -> int:
@@ -131,6 +131,11 @@ class DepthwiseConv(Convolution):
                 argument="stride",
             )
 
+    def mapped_shape(self, shape: Shape) -> Shape:
+        if len(shape) == 4:
+            self.refuse_stride_with_dilation()
+        return super().mapped_shape(shape)
+
     def out_channels(self, channels: int) -> int:
         return channels * self.multiplier
 
@@ -171,8 +176,8 @@ class SeparableConv(DepthwiseConv):
     def kernels(self, shape: Shape) -> Sequence[Weight]:
         pointwise = (*[1] * (len(shape) - 1), shape[-1] * self.multiplier, self.filters)
         return [
-            Weight("depthwise_kernel", super().kernels(shape)[0].shape),
-            Weight("pointwise_kernel", pointwise),
+            Weight("kernel" if len(shape) == 4 else "depthwise_kernel", super().kernels(shape)[0].shape),
+            Weight("kernel" if len(shape) == 4 else "pointwise_kernel", pointwise),
         ]
 
     def base_name(self, shape: Shape) -> str:

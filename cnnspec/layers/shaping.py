@@ -6,11 +6,12 @@ from math import prod
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
+from cnnspec.language.source import Span
 from cnnspec.layers.base import Layer, Stage, Window, given, per_axis, show, spatial_rank, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import NATURAL, SIZE, ValueType, choice, size
-from cnnspec.layers.windows import WindowTooLarge
+from cnnspec.layers.windows import WindowTooLarge, a_size
 
 Sides = tuple[tuple[int, int], ...]
 """For each axis, the amounts before and after."""
@@ -32,10 +33,10 @@ def reshaped(shape: Shape) -> Stage:
     return Stage(Call("layers.Reshape", {"target_shape": shape}), shape)
 
 
-def check_rank(shape: Shape, argument: str) -> None:
+def check_rank(shape: Shape, span: Span | None = None) -> None:
     if len(shape) > MAX_RANK:
         help = "a shape is a vector, or one to three sides and then the channels; leave out the batch"
-        raise Mistake("bad-value", f"{show(shape[:9])} has too many axes", help=help, argument=argument)
+        raise Mistake("bad-value", f"{show(shape[:9])} has too many axes", span, help=help, argument="shape")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Reshape(Layer):
     shape: Shape = argument(_TARGET, "a side of -1 takes what is left", aliases=("target_shape",))
 
     def validate(self) -> None:
-        check_rank(self.shape, "shape")
+        check_rank(self.shape)
         if 0 in self.shape or self.shape.count(-1) > 1:
             message = f"{show(self.shape)} is no shape"
             raise Mistake("bad-value", message, help=f"give {_TARGET.description}", argument="shape")
@@ -123,6 +124,10 @@ class _Border(Layer):
                 amounts[axis] = value
         return tuple(zip(before, after, strict=True))
 
+    def window(self, shape: Shape) -> Window:
+        ones = (1,) * (len(shape) - 1)
+        return Window(ones, ones)
+
     def _call(self, target: str, name: str, shape: Shape) -> Call:
         sides = self.sides(shape)
         return Call(f"layers.{target}{len(sides)}D", {name: sides[0] if len(sides) == 1 else sides})
@@ -158,7 +163,7 @@ class Crop(_Border):
         kept = [side - lost for side, lost in zip(shape, cut, strict=False)]
         if min(kept) < 1:
             raise WindowTooLarge(
-                f"cutting {show(cut)} leaves nothing of a {show(shape[:-1])} input", "amount", None
+                f"cutting {show(cut)} leaves nothing of {a_size(shape[:-1])} input", "amount", None
             )
         return (*kept, shape[-1])
 

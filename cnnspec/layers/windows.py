@@ -13,6 +13,12 @@ class WindowTooLarge(Mistake):
         self.largest = largest
 
 
+def a_size(sides: Shape) -> str:
+    """`a 3x3`, `an 8x8`, or in 1-D `a 5-long`."""
+    text = show(sides) if len(sides) > 1 else f"{sides[0]}-long"
+    return f"{'an' if text[0] == '8' or sides[0] in (11, 18) else 'a'} {text}"
+
+
 def dilated(window: Shape, dilation: Shape) -> Shape:
     return tuple(gap * (side - 1) + 1 for side, gap in zip(window, dilation, strict=True))
 
@@ -28,7 +34,7 @@ def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: 
             noun = "kernel" if argument == "kernel" else "pool"
             spread = f", dilated to {show(extent)}," if extent != window else ""
             raise WindowTooLarge(
-                f"a {show(window)} {noun}{spread} does not fit a {show(shape[:-1])} input",
+                f"{a_size(window)} {noun}{spread} does not fit {a_size(shape[:-1])} input",
                 argument,
                 tuple(min(k, (n - 1) // d + 1) for n, k, d in zip(shape, window, dilation, strict=False)),
             )

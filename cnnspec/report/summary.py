@@ -3,12 +3,13 @@
 It is drawn here, not by rich, whose import alone would add about a third to the time of `check`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from cnnspec.compiler.graph import Frame, Node
 from cnnspec.compiler.network import Network
+from cnnspec.compiler.program import INPUT
 from cnnspec.language.diagnostics import Paint, printable, unpainted
 from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
@@ -50,7 +51,7 @@ def summary_text(network: Network, *, width: int = 80, fold: bool = True, paint:
 
 
 def summary_rows(layers: Sequence[Node], *, fold: bool = True) -> list[Row]:
-    """Each layer; if those are too many, each call of a block; if still too many, each top-level statement."""
+    """Each layer; if too many, each call of a block; if still too many, each top-level statement."""
     ways: list[Callable[[Node], Frame | None]] = [
         lambda node: None,
         lambda node: next((frame for frame in node.frames if frame.keyword != "loop"), None),
@@ -117,6 +118,16 @@ def _cells(input_shape: Shape, rows: Sequence[Row], *, short: bool) -> list[tupl
     return cells
 
 
+def _links(rows: Sequence[Row]) -> Iterator[str]:
+    """For each row, what it reads besides, or instead of, the row above."""
+    above = INPUT
+    for row in rows:
+        inputs = row.nodes[0].inputs
+        others = [name for name in inputs if name != above] if len(row.nodes) == 1 else []
+        yield f" {'+' if above in inputs else '←'} {', '.join(others)}" if others else ""
+        above = row.nodes[-1].name
+
+
 def _table(input_shape: Shape, rows: Sequence[Row], width: int, paint: Paint) -> list[str]:
     for short in (False, True):
         cells = _cells(input_shape, rows, short=short)
@@ -125,14 +136,16 @@ def _table(input_shape: Shape, rows: Sequence[Row], width: int, paint: Paint) ->
         excess = sum(widths) + 18 - width
         if excess <= 0:
             break
-    widths[0] = min(widths[0], max(_NARROWEST_NAME, widths[0] - excess))
+    room = max(_NARROWEST_NAME, widths[0] - excess)
+    cells[2:] = [(name + link, *rest) for (name, *rest), link in zip(cells[2:], _links(rows), strict=True)]
+    widths[0] = min(room, max(len(row[0]) for row in cells))
     spans = (widths[0], widths[1], widths[2] + widths[3] + 1, widths[4] + widths[5] + 1, widths[6])
 
     def rule(left: str, middle: str, right: str) -> str:
         return paint("faint", left + middle.join("─" * (span + 2) for span in spans) + right)
 
     def line(row: tuple[str, ...], role: str) -> str:
-        name = row[0] if len(row[0]) <= widths[0] else row[0][: widths[0] - 1] + "…"
+        name = row[0] if len(row[0]) <= widths[0] else f"{row[0][: widths[0] - 4]}…{row[0][-3:]}"
         numbers = [cell.rjust(size) for cell, size in zip(row[2:], widths[2:], strict=True)]
         columns = [
             paint(role, name.ljust(widths[0])),
