@@ -4,6 +4,7 @@ Run: python benchmarks/editor_latency.py
 Exits with 1 if the target is missed.
 """
 
+import gc
 import statistics
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def main() -> int:
     editor = Editor()
     buffer = editor.open(text.replace("stride=2", "‸stride=2", 1), SPEC.as_uri())
     print(f"start to first diagnostics: {1000 * (time.perf_counter() - start):.0f} ms")
+    gc.freeze()  # So that the client's own pauses are not counted.
 
     def edit(old: str, new: str, errors: int) -> Callable[[int], None]:
         """From sending the text until its diagnostics, hints and colours have all arrived."""

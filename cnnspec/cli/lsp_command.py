@@ -1,6 +1,7 @@
 """`cnnspec lsp`."""
 
 import argparse
+import gc
 from importlib.util import find_spec
 
 from cnnspec.errors import MissingExtraError
@@ -17,5 +18,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise MissingExtraError("the language server", "lsp")
     from cnnspec.editor.server import SpecServer
 
-    SpecServer().start_io()
+    server = SpecServer()
+    # The protocol's many classes never die, and walking them would stall a keystroke now and then.
+    gc.freeze()
+    server.start_io()
     return 0

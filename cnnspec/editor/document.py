@@ -1,13 +1,17 @@
 """An open spec: its check, and its places as the editor counts them."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from cnnspec.compiler.check import check
-from cnnspec.compiler.spec import read_spec
+from cnnspec.compiler.check import CheckResult, check_spec
+from cnnspec.compiler.expand import expand
+from cnnspec.compiler.spec import Options, read_spec
+from cnnspec.compiler.walk import Walk
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Statement
 
@@ -18,15 +22,36 @@ class Document:
     def __init__(self, uri: str, path: Path | None, text: str, codec: PositionCodec) -> None:
         self.uri, self.path, self.text, self.codec = uri, path, text, codec
         self.source = Source(text, str(path or uri))
-        self.result = check(read_spec(self.source, path and path.parent, confined=False))
+        spec = read_spec(self.source, path and path.parent, confined=False)
+        expand(walk := Walk(spec, Options()))
+        self.lacks_help = bool(walk.misfits)
+        """Fixes for a window that does not fit are tried on the whole spec, too slowly for a keystroke."""
+        if self.lacks_help:
+            layers, shape = tuple(walk.graph.nodes), walk.input.shape if walk.input else None
+            errors = tuple(walk.diagnostics)
+            self.result = CheckResult(None, layers, errors, shape, walk.outcomes, walk.symbols, spec)
+        else:
+            self.result = check_spec(spec, Options())
+        self._units_before: dict[Source, Sequence[int]] = {}
         # Source drops a byte-order mark, which an editor that sent it still counts.
         self._mark = codec.client_num_units(text[: len(text) - len(self.source.text)])
+
+    def work_out_help(self) -> None:
+        if self.lacks_help:
+            self.result, self.lacks_help = check_spec(self.result.spec, Options()), False
 
     # pygls's own conversions also end a line at a form feed or U+2028, where editors do not.
     def position(self, span: Span) -> types.Position:
         """Where the span starts."""
         line, column = span.source.position(span.start)
-        units = self.codec.client_num_units(span.source.text[span.start - column + 1 : span.start])
+        if span.source not in self._units_before:
+            widths = map(self.codec.client_num_units, span.source.text)
+            counts = (
+                range(len(span.source.text) + 1) if span.source.text.isascii() else [0, *accumulate(widths)]
+            )
+            self._units_before[span.source] = counts
+        before = self._units_before[span.source]
+        units = before[span.start] - before[span.start - column + 1]
         return types.Position(line - 1, units + (self._mark if line == 1 and self.holds(span) else 0))
 
     def offset(self, position: types.Position) -> int:
@@ -77,8 +102,7 @@ class Document:
 
 
 def _around(statements: Sequence[Statement], span: Span) -> Iterator[Statement]:
-    for statement in statements:
-        if statement.span.covers(span):
-            yield statement
-            yield from _around(statement.body or (), span)
-            return
+    after = bisect_right(statements, span.start, key=lambda statement: statement.span.start)
+    if after and (statement := statements[after - 1]).span.covers(span):
+        yield statement
+        yield from _around(statement.body or (), span)

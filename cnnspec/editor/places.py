@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cnnspec.language.limits import MAX_CHARACTERS
+
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\r\n]*)
       | (?P<string>"[^"\r\n]*"?|'[^'\r\n]*'?|“[^”\r\n]*”?)
@@ -45,7 +47,7 @@ def scan(text: str) -> Iterator[Token]:
     bodies: list[str] = []
     groups: list[str | None] = []
     last_keyword = ""
-    for found in _TOKEN.finditer(text):
+    for found in _TOKEN.finditer(text, 0, MAX_CHARACTERS):
         kind, token = found.lastgroup or "", found[0]
         if kind != "sign" or token in "{}":
             yield Token(kind, token, found.start(), found.end(), place)
@@ -77,6 +79,8 @@ def scan(text: str) -> Iterator[Token]:
 
 def word_at(text: str, offset: int) -> Token | None:
     """The word that the offset touches, or an empty one; None in a comment, a string or a number."""
+    if offset > MAX_CHARACTERS:
+        return None
     for token in scan(text):
         if token.kind != "sign" and token.start <= offset <= token.end:
             return token if token.kind == "word" else None

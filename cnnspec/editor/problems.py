@@ -22,6 +22,7 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
     """The fixes on the lines that were asked about, and `check --fix` for the whole file."""
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
     kinds = params.context.only or [types.CodeActionKind.QuickFix, types.CodeActionKind.SourceFixAll]
+    document.work_out_help()
     found = findings(document.result)
     actions: list[types.CodeAction] = []
     if types.CodeActionKind.QuickFix in kinds:

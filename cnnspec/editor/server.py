@@ -22,6 +22,7 @@ from cnnspec.language.diagnostics import SpecError
 
 # Long enough to read the edits that piled up during a slow check, so that only the last is checked.
 _SECONDS_TO_SETTLE = 0.003
+_SECONDS_OF_A_PAUSE = 0.3
 
 
 def formatting(document: Document, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
@@ -85,11 +86,22 @@ class SpecServer(LanguageServer):
     def _changed(self, uri: str) -> None:
         self._forget(uri)
         self._open.add(uri)
-        self._waiting[uri] = asyncio.get_running_loop().call_later(_SECONDS_TO_SETTLE, self._publish, uri)
+        self._later(_SECONDS_TO_SETTLE, self._publish, uri)
+
+    def _later(self, seconds: float, action: Callable[[str], None], uri: str) -> None:
+        """Unless the spec changes first."""
+        self._waiting[uri] = asyncio.get_running_loop().call_later(seconds, action, uri)
 
     def _publish(self, uri: str) -> None:
-        found, latest = diagnostics(self._document(uri)), self.workspace.get_text_document(uri).version
-        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, latest))
+        document, latest = self._document(uri), self.workspace.get_text_document(uri).version
+        found = types.PublishDiagnosticsParams(uri, diagnostics(document), latest)
+        self.text_document_publish_diagnostics(found)
+        if document.lacks_help:
+            self._later(_SECONDS_OF_A_PAUSE, self._publish_with_help, uri)
+
+    def _publish_with_help(self, uri: str) -> None:
+        self._document(uri).work_out_help()
+        self._publish(uri)
 
     def _saved(self, saved: str) -> None:
         """Used files are read from disk, so a save may change what the other specs mean."""

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from cnnspec.data.wording import printable
-from cnnspec.report.scores import class_table
+from cnnspec.report.notebook_html import bar_html, log_html
+from cnnspec.report.scores import Scores, class_table
 from cnnspec.training.history import Row
 from cnnspec.training.plan import Plan
 from cnnspec.training.run import Run
@@ -20,6 +21,8 @@ from cnnspec.training.watcher import Pace, Watcher
 _MOST_CLASSES = 20
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_UPDATES = 0.1
+_LINES_IN_AN_OUTPUT = 50
+"""A notebook's output is sent whole at each change, so a long run goes on in a new one."""
 
 
 def _clock(seconds: float) -> str:
@@ -85,10 +88,13 @@ class LineWatcher(Watcher):
             line += f"  val {row['val_loss']:.3f} {row['val_accuracy']:.1%}"
         self.say(f"{line}  {_speed(pace)}")
 
+    def show_classes(self, scores: Scores) -> None:
+        self.console.print(class_table(scores, _MOST_CLASSES))
+
     def finished(self, run: Run) -> None:
         self.close()
         if run.scores:
-            self.console.print(class_table(run.scores, _MOST_CLASSES))
+            self.show_classes(run.scores)
             low, high = run.scores.interval
             self.say(
                 Text.assemble(
@@ -127,32 +133,47 @@ class TerminalWatcher(LineWatcher):
 
 
 class NotebookWatcher(LineWatcher):
-    """One line that changes in place, above the finished epochs."""
+    """The lines so far, and under them a bar. Each is an output that changes in place."""
 
-    _line: Any = None
+    def __init__(self, console: Console, explain: bool) -> None:
+        super().__init__(console, explain)
+        self._lines: list[tuple[str, str]] = []
+        self._log, self._bar = _output(), _output()
+        self._shown_at = 0.0
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        if len(self._lines) == _LINES_IN_AN_OUTPUT:
+            self._lines, self._log, self._bar = [], self._bar, _output()
+        self._lines.append((str(text), style))
+        _replace(self._log, "\n".join(line for line, _ in self._lines), log_html(self._lines))
 
     def show(self, label: str, share: float, figures: str) -> None:
-        if self._line and time.monotonic() - self._shown_at < _SECONDS_BETWEEN_UPDATES:
-            return
-        self._update(f"{label}  {'█' * round(20 * share):░<20}  {figures}")
+        if time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_UPDATES:
+            _replace(self._bar, f"{label}  {share:.0%}  {figures}", bar_html(label, share, figures))
+            self._shown_at = time.monotonic()
 
-    def _update(self, text: str) -> None:
-        if self._line is None:
-            self._line = import_module("IPython.display").display(
-                {"text/plain": text}, raw=True, display_id=True
-            )
-        else:
-            self._line.update({"text/plain": text}, raw=True)
-        self._shown_at = time.monotonic()
+    def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:
+        # The bar may still stand at the end of the data's reading.
+        self.close()
+        super().compiled(plan, device, rewrites)
+
+    def show_classes(self, scores: Scores) -> None:
+        """A run's own display has them."""
 
     def close(self) -> None:
-        if self._line:
-            self._update("")
+        _replace(self._bar, "", "")
+
+
+def _output() -> Any:
+    return import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True)
+
+
+def _replace(output: Any, text: str, html: str) -> None:
+    output.update({"text/plain": text, "text/html": html}, raw=True)
 
 
 def watcher_for(stream: TextIO | None = None, explain: bool = False) -> LineWatcher:
     console = Console(file=stream, highlight=False)
     if console.is_jupyter:
-        # Ordinary output, since each of rich's own prints would be a separate block in the notebook.
-        return NotebookWatcher(Console(force_jupyter=False, force_terminal=False, highlight=False), explain)
+        return NotebookWatcher(console, explain)
     return (TerminalWatcher if console.is_interactive else LineWatcher)(console, explain)

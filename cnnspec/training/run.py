@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,21 @@ import numpy as np
 
 from cnnspec.data.model_card import ModelCard, read_card
 from cnnspec.errors import RunError
+from cnnspec.report.notebook_html import run_html
 from cnnspec.report.scores import ClassScore, Scores
 from cnnspec.training.folder import METRICS, Folder
 from cnnspec.training.history import Row
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    metrics: dict[str, Any] = field(repr=False)
+    metrics: dict[str, Any]
     """What `metrics.json` holds."""
-    card: ModelCard = field(repr=False)
-    scores: Scores | None = field(repr=False)
+    card: ModelCard
+    scores: Scores | None
     """On the test data; None only when the data was too small to hold any out."""
     folder: Path | None
-    open_model: Callable[[], Any] = field(repr=False)
+    open_model: Callable[[], Any]
 
     @cached_property
     def model(self) -> Any:
@@ -51,6 +52,13 @@ class Run:
     @property
     def test_loss(self) -> float | None:
         return self.scores.loss if self.scores else None
+
+    def __repr__(self) -> str:
+        tested = f"test accuracy {self.scores.accuracy:.2%}" if self.scores else "not tested"
+        return f"<Run: {len(self.history)} epochs, {tested}{f', in {self.folder}' if self.folder else ''}>"
+
+    def _repr_html_(self) -> str:
+        return run_html(self.history, self.scores, self.spec, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:

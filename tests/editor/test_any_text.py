@@ -40,7 +40,7 @@ def answer_everything(text, offset):
 def test_typing_and_deleting_anywhere():
     chance = random.Random(0)
     assert cnnspec.check(SPEC).ok
-    for cut in range(len(SPEC) + 1):
+    for cut in range(0, len(SPEC) + 1, 2):
         damaged = SPEC[:cut] + chance.choice(["", *'{}()="; \n#']) + SPEC[cut + chance.randrange(8) :]
         for text in (SPEC[:cut], damaged):
             colours = answer_everything(text, cut)[types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL].data

@@ -20,7 +20,8 @@ def test_diagnostics_follow_the_typing(editor):
     buffer = editor.open("input 4x4x3\nconv 8 5x5 relu\n")
     assert codes(buffer) == [("window-too-large", "5x5")]
     assert buffer.diagnostics[0].severity == types.DiagnosticSeverity.Error
-    assert "help: " in buffer.diagnostics[0].message
+    (after_a_pause,) = buffer.wait()
+    assert "help: add `same`" in after_a_pause.message
     assert buffer.type("input 4x4x3\nconv 8 5x5 relu same\n") == []
     (unused,) = buffer.type("let spare = 1\nrelu")
     assert (unused.severity, list(unused.tags)) == (types.DiagnosticSeverity.Warning, [1])

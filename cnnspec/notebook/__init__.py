@@ -1,0 +1,1 @@
+"""The `%%cnnspec` cell of Jupyter and IPython."""

@@ -1,0 +1,136 @@
+"""A network, a run and a run's progress as pieces of a notebook's page.
+
+They take the notebook's own colours and fonts, so they suit a light theme and a dark one, and hold no script.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cnnspec.compiler.network import Network
+from cnnspec.layers.base import show
+from cnnspec.report.summary import Row, byte_size, summary_rows
+
+if TYPE_CHECKING:
+    from cnnspec.report.scores import Scores
+
+_MOST_CLASSES = 20
+_STYLE = """<style>
+div.cnnspec table { margin: 0.5em 0; border-collapse: collapse; font-variant-numeric: tabular-nums }
+div.cnnspec table :is(th, td) { padding: 0.25em 0.7em; text-align: right; white-space: nowrap }
+div.cnnspec table :is(th, td):first-child { text-align: left }
+div.cnnspec table th { border-bottom: 1px solid #8888 }
+div.cnnspec p { margin: 0.4em 0 }
+div.cnnspec small { font-size: inherit; opacity: 0.7 }
+div.cnnspec summary { cursor: pointer; margin: 0.3em 0 }
+div.cnnspec .share { display: inline-block; width: 3em; height: 0.6em; margin-left: 0.6em }
+</style>"""
+_LINE_STYLES = {"dim": "opacity: 0.7", "yellow": "color: #b8770b", "cyan": "color: #1590a8"}
+
+
+def network_html(network: Network) -> str:
+    rows = summary_rows(network.layers)
+    facts = [
+        f"<b>{network.total_params:,}</b> parameters",
+        *([f"{network.trainable_params:,} trainable"] if network.non_trainable_params else []),
+        f"<b>{network.macs:,}</b> multiply-adds a sample",
+        f"about {byte_size(network.memory())} to train at batch {network.batch}",
+    ]
+    parts = [f"<p>{' · '.join(facts)}</p>", _layer_table(network, rows)]
+    assumed = [f"an input of {show(network.input_shape)}"] if network.input_assumed else []
+    assumed += [f"{network.classes} classes"] if network.classes_assumed else []
+    if assumed:
+        parts.append(f"<p><small>Assumed until the data is known: {' and '.join(assumed)}.</small></p>")
+    if network.diagnostics:
+        parts.append(log_html([("\n\n".join(map(str, network.diagnostics)), "yellow")]))
+    if len(rows) < len(network.layers):
+        unfolded = _layer_table(network, summary_rows(network.layers, fold=False))
+        parts.append(_details(f"All {len(network.layers):,} layers", unfolded))
+    return _piece(parts)
+
+
+def run_html(
+    history: Sequence[Mapping[str, float]], scores: "Scores | None", spec: str, folder: Path | None
+) -> str:
+    parts = ["<p>Not tested: the data was too small to hold any out.</p>"]
+    if scores:
+        low, high = scores.interval
+        parts = [
+            f"<p><b>Test accuracy {scores.accuracy:.2%}</b> <small>(95%: {low:.1%} to {high:.1%})</small> · "
+            f"loss {scores.loss:.4f} · {scores.samples:,} samples</p>",
+            _class_table(scores),
+        ]
+    parts.append(_details("The spec that repeats this run", log_html([(spec.strip(), "")])))
+    if folder:
+        parts.append(f"<p><small>Run folder: {escape(str(folder))}</small></p>")
+    return _piece(parts)
+
+
+def log_html(lines: Iterable[tuple[str, str]]) -> str:
+    """Lines of text, each with the name of its style in a terminal."""
+    spans = (
+        f'<span style="{_LINE_STYLES[style]}">{escape(text)}</span>'
+        if style in _LINE_STYLES
+        else escape(text)
+        for text, style in lines
+    )
+    return '<pre style="margin: 0; white-space: pre-wrap">' + "\n".join(spans) + "</pre>"
+
+
+def bar_html(label: str, share: float, figures: str) -> str:
+    bar = f'<progress value="{share:.3f}" max="1" style="vertical-align: middle"></progress>'
+    return f'<pre style="margin: 0">{escape(label)}  {bar}  {escape(figures)}</pre>'
+
+
+def _piece(parts: Sequence[str]) -> str:
+    # The two other classes keep MathJax from reading a `$` in a name as the start of a formula.
+    return f'<div class="cnnspec tex2jax_ignore mathjax_ignore">{_STYLE}{"".join(parts)}</div>'
+
+
+def _details(title: str, content: str) -> str:
+    return f"<details><summary>{title}</summary>{content}</details>"
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    head = "".join(f"<th>{heading}</th>" for heading in headings)
+    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _with_bar(text: str, share: float) -> str:
+    fill = f"linear-gradient(to right, #4c8fd6 {share:.1%}, #8883 0)"
+    return f'{text}<span class="share" title="{share:.1%}" style="background: {fill}"></span>'
+
+
+def _layer_table(network: Network, rows: Sequence[Row]) -> str:
+    totals = network.total_params, network.macs
+    cells = [["input", show(network.input_shape), "", "", ""]]
+    for label, nodes in rows:
+        costs = sum(node.params for node in nodes), sum(node.macs for node in nodes)
+        counts = (
+            _with_bar(f"{cost:,}", cost / total) if cost else ""
+            for cost, total in zip(costs, totals, strict=True)
+        )
+        field = nodes[-1].receptive_field
+        cells.append([escape(label), show(nodes[-1].output_shape), *counts, show(field) if field else "all"])
+    return _table(("Layer", "Output", "Parameters", "Multiply-adds", "Field"), cells)
+
+
+def _class_table(scores: "Scores") -> str:
+    tested = [each for each in scores.per_class if each.support]
+    shown = (
+        tested if len(tested) <= _MOST_CLASSES else sorted(tested, key=lambda each: each.f1)[:_MOST_CLASSES]
+    )
+    rows = (
+        (
+            escape(c.name),
+            f"{c.precision:.1%}",
+            f"{c.recall:.1%}",
+            _with_bar(f"{c.f1:.1%}", c.f1),
+            f"{c.support:,}",
+        )
+        for c in shown
+    )
+    first = "Class" if shown is tested else f"The weakest {len(shown)} of {len(tested):,} classes"
+    return _table((first, "Precision", "Recall", "F1", "Samples"), rows)
