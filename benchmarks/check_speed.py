@@ -51,7 +51,7 @@ RUNAWAYS = {
     "repeat": "repeat 1000000000 { conv 8 3 same relu }",
     "nested repeats": "repeat 9999 { repeat 9999 { conv 8 3 same bn relu } }",
     "empty loops": "repeat 9999 { repeat 9999 { repeat 9999 { } } }",
-    "doubling blocks": "block b0 { relu }\n"
+    "doubling blocks": "block b0 { conv 8 3 same bn relu }\n"
     + "".join(f"block b{n + 1} {{ b{n}; b{n} }}\n" for n in range(40))
     + "b40",
     "recursive block": "block a { b }; block b { a }; a",

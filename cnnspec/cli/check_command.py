@@ -80,10 +80,8 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
     if survey:
         from cnnspec.report.data_summary import data_summary
 
-        network = result.network
-        data = data_summary(
-            survey, network and network.input_shape, (network and network.train.fit) or "stretch"
-        )
+        fit = result.network.train.fit if result.network else None
+        data = data_summary(survey, result.input_shape if result.ok else None, fit or "stretch")
     if arguments.json:
         return result.to_json() | ({"data": data} if data else {})
     _show(result, data, arguments)

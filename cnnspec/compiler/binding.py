@@ -60,7 +60,8 @@ class Binder:
         for argument in without_commas(arguments):
             try:
                 if isinstance(argument, Option):
-                    previous = self._option(argument)
+                    self._option(argument)
+                    previous = None
                 else:
                     previous = self._bare(argument, previous)
             except Mistake as mistake:

@@ -93,16 +93,10 @@ def check(
 
 
 def read_header(
-    source: SpecLike,
-    *,
-    input: ShapeLike | None = None,
-    classes: int | None = None,
-    set: Mapping[str, object] | None = None,
-    folder: StrPath | None = None,
-    name: str = "<spec>",
+    source: SpecLike, *, folder: StrPath | None = None, name: str = "<spec>", **options: Any
 ) -> Header:
-    """Raises SpecError only for mistakes that no data could mend."""
-    walk = Walk(as_spec(source, folder, name), read_options(input, classes, set), blind=True)
+    """Takes the keywords of `check`. Raises SpecError only for mistakes that no data could mend."""
+    walk = Walk(as_spec(source, folder, name), read_options(**options), blind=True)
     expand(walk)
     if walk.diagnostics:
         raise SpecError(_errors(walk))

@@ -16,7 +16,8 @@ def fix(spec: Spec, options: Options) -> tuple[CheckResult, list[Diagnostic]]:
 
     Gives the check of the new text, which is `result.spec.main.source.text`, and what was mended.
     """
-    result, mended = check_spec(spec, options), []
+    result = check_spec(spec, options)
+    mended: list[Diagnostic] = []
     # A fix can make a shape known again, and so uncover the next mistake.
     for _ in range(_MOST_ROUNDS):
         source = result.spec.main.source

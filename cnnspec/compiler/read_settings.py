@@ -82,7 +82,8 @@ class SettingsReader:
                 )
             chosen = arguments.pop(0)
             if isinstance(chosen, Group) and chosen.callee:
-                chosen, arguments = chosen.callee, [*chosen.items, *arguments]
+                arguments = [*chosen.items, *arguments]
+                chosen = chosen.callee
             if (value := self.evaluator.value(chosen, self.scope)) is UNKNOWN:
                 return UNKNOWN
             if (word := str(value).lower()) not in form.choices:

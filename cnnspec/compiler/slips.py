@@ -30,9 +30,9 @@ def find_slip(statement: Statement, signature: Signature | None, scope: Scope) -
         if isinstance(word, Name | Stray) and word.text.startswith("//"):
             span = word.span._replace(end=word.span.start + 2)
             return _rewrite("a comment starts with `#`", span, "#", certain=word is statement.head)
-    for found in re.finditer(r"(?<![\w.])\d+(?:\s*[xX×]\s*\d+)+(?![\w.])", header.text):
-        if (joined := "".join(found[0].split())) != found[0]:
-            return _rewrite("a size has no spaces", _part(header, found), joined)
+    for size in re.finditer(r"(?<![\w.])\d+(?:\s*[xX×]\s*\d+)+(?![\w.])", header.text):
+        if (joined := "".join(size[0].split())) != size[0]:
+            return _rewrite("a size has no spaces", _part(header, size), joined)
     if found := re.search(r"(?<![\w.(])(?:0,\d+|[1-9]\d{0,2}(?:,\d{3})+)(?![\w.)])", header.text):
         if found[0][0] == "0":
             return _rewrite(

@@ -91,9 +91,9 @@ class _Trials:
 
     def _mends(self, edit: Edit) -> bool:
         spec = self.walk.spec
-        holder = next((s for s in spec.statements if s.span.covers(edit.span)), None)
-        if holder is None or self.budget < 0:
+        if self.budget < 0:
             return False
+        holder = next(statement for statement in spec.statements if statement.span.covers(edit.span))
         self.budget -= len(holder.span.text)
         inner = edit.span._replace(
             start=edit.span.start - holder.span.start, end=edit.span.end - holder.span.start

@@ -36,7 +36,7 @@ def reshaped(shape: Shape) -> Stage:
 def check_rank(shape: Shape, span: Span | None = None) -> None:
     if len(shape) > MAX_RANK:
         help = "a shape is a vector, or one to three sides and then the channels; leave out the batch"
-        raise Mistake("bad-value", f"{show(shape[:9])} has too many axes", span, help=help, argument="shape")
+        raise Mistake("bad-value", f"{show(shape)} has too many axes", span, help=help, argument="shape")
 
 
 @dataclass(frozen=True)
@@ -225,7 +225,11 @@ class Upsample(Resize):
     """Enlarges a map by a whole factor."""
 
     word = "upsample"
-    examples = ("input 4x4x3; upsample 2; upsample 1x2 bilinear", "input 3x3x3x1; upsample 2")
+    examples = (
+        "input 4x4x3; upsample 2; upsample 1x2 bilinear",
+        "input 3x3x3x1; upsample 2",
+        "input 5x2; upsample 3 bicubic",
+    )
 
     size: Shape = argument(SIZE, "the factor")
     interpolation: str = argument(_INTERPOLATION, "how new values are found", "nearest")

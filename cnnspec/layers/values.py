@@ -60,7 +60,7 @@ def size(least: int, description: str) -> ValueType:
 
     def convert(value: Any) -> Shape | None:
         sides = tuple(map(side, value)) if isinstance(value, tuple) else (side(value),)
-        return None if None in sides or not sides else sides
+        return None if None in sides or not 0 < len(sides) <= 8 else sides
 
     return ValueType(description, convert)
 
