@@ -124,8 +124,13 @@ def _links(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         inputs = row.nodes[0].inputs
         others = [name for name in inputs if name != above] if len(row.nodes) == 1 else []
-        yield f" {'+' if above in inputs else '←'} {', '.join(others)}" if others else ""
+        yield f" {'with' if above in inputs else '←'} {', '.join(others)}" if others else ""
         above = row.nodes[-1].name
+
+
+def _shortened(text: str, width: int) -> str:
+    """Keeps the end, where a name has its number."""
+    return text if len(text) <= width else f"{text[: width - 4]}…{text[-3:]}"
 
 
 def _table(input_shape: Shape, rows: Sequence[Row], width: int, paint: Paint) -> list[str]:
@@ -137,18 +142,21 @@ def _table(input_shape: Shape, rows: Sequence[Row], width: int, paint: Paint) ->
         if excess <= 0:
             break
     room = max(_NARROWEST_NAME, widths[0] - excess)
-    cells[2:] = [(name + link, *rest) for (name, *rest), link in zip(cells[2:], _links(rows), strict=True)]
-    widths[0] = min(room, max(len(row[0]) for row in cells))
+    for index, link in enumerate(_links(rows), 2):
+        name, *rest = cells[index]
+        spare = room - len(name)
+        name += _shortened(link, spare) if spare >= min(len(link), _NARROWEST_NAME) else ""
+        cells[index] = (_shortened(name, room), *rest)
+    widths[0] = max(len(row[0]) for row in cells)
     spans = (widths[0], widths[1], widths[2] + widths[3] + 1, widths[4] + widths[5] + 1, widths[6])
 
     def rule(left: str, middle: str, right: str) -> str:
         return paint("faint", left + middle.join("─" * (span + 2) for span in spans) + right)
 
     def line(row: tuple[str, ...], role: str) -> str:
-        name = row[0] if len(row[0]) <= widths[0] else f"{row[0][: widths[0] - 4]}…{row[0][-3:]}"
         numbers = [cell.rjust(size) for cell, size in zip(row[2:], widths[2:], strict=True)]
         columns = [
-            paint(role, name.ljust(widths[0])),
+            paint(role, row[0].ljust(widths[0])),
             paint(role or "shape", row[1].ljust(widths[1])),
             f"{paint(role or 'count', numbers[0])} {paint(role or 'faint', numbers[1])}",
             f"{paint(role, numbers[2])} {paint(role or 'faint', numbers[3])}",

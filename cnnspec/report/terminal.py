@@ -30,7 +30,9 @@ def write(text: str, stream: TextIO) -> None:
     """Prints, with plain stand-ins for the signs that the stream's encoding lacks."""
     encoding = stream.encoding or "utf-8"
     if not encoding.lower().startswith("utf"):
-        text = text.translate(str.maketrans("┌┬┐├┼┤└┴┘─│…", "+++++++++-|~")).replace("→", "->")
+        text = (
+            text.translate(str.maketrans("┌┬┐├┼┤└┴┘─│…", "+++++++++-|~")).replace("→", "->").replace("←", "<")
+        )
     print(text.encode(encoding, "replace").decode(encoding), file=stream)
 
 
