@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
 from cnnspec.cli.train_arguments import add_train_options, train_settings
+from cnnspec.runtime.hosts import DEFAULT_TIMEOUT, Hosts
 from cnnspec.training.progress import watcher_for
 from cnnspec.training.request import Request
 from cnnspec.training.train import Conduct, train
@@ -21,6 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--explain", action="store_true", help="list what the compiler did for speed")
     parser.add_argument("--tensorboard", action="store_true", help="also write TensorBoard logs")
     parser.add_argument("--json", action="store_true", help="print the metrics as one JSON document")
+    hosts = parser.add_argument_group("several machines", "run the command on each; use a trusted network")
+    hosts.add_argument("--hosts", type=int, metavar="N", help="how many there are")
+    hosts.add_argument("--host-index", type=int, metavar="I", help="which this is, from 0; 0 writes the run")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="where host 0 listens")
+    hosts.add_argument(
+        "--host-timeout",
+        type=int,
+        default=DEFAULT_TIMEOUT,
+        metavar="S",
+        help="seconds to wait for all to arrive; default: %(default)s",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,8 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
         optimize=not arguments.no_optimize,
         backend=arguments.backend,
         tensorboard=arguments.tensorboard,
+        hosts=Hosts.of(arguments.hosts, arguments.host_index, arguments.coordinator, arguments.host_timeout),
     )
     finished = train(request, conduct, watcher_for(sys.stderr if arguments.json else None, arguments.explain))
     if arguments.json:
-        print(json.dumps(finished.metrics | {"folder": str(finished.folder)}))
+        print(json.dumps(finished.metrics | {"folder": finished.folder and str(finished.folder)}))
     return 0

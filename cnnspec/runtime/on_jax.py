@@ -1,28 +1,35 @@
 """The gradient call and the loop on JAX, over every device that it sees, on one machine or many."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from cnnspec.errors import RunError
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.step import Batch, State, Stepper
 
+_CACHE_BYTES = 1 << 30
+
 
 class JaxDevice:
     splits_by_hand = False
 
     def __init__(self) -> None:
-        first = jax.devices()[0]
+        first = jax.local_devices()[0]
         self.replicas = int(jax.device_count())
         self.is_gpu = first.platform != "cpu"
-        self.has_fast_bfloat16 = self.is_gpu and float(getattr(first, "compute_capability", 0)) >= 8
+        self.has_fast_bfloat16 = first.platform == "gpu" and _capability(first) >= 8
         name = first.device_kind if self.is_gpu else "CPU"
-        self.description = f"{self.replicas} x {name} (JAX)" if self.replicas > 1 else f"{name} (JAX)"
+        count = f"{self.replicas} x " if self.replicas > 1 else ""
+        hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+        self.description = f"{count}{name}{hosts} (JAX)"
 
     def gradient(
         self, loss: Callable[[list[Tensor]], tuple[Tensor, Any]], weights: list[Tensor]
@@ -31,56 +38,103 @@ class JaxDevice:
         return gradients, extra
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return function  # The whole loop is compiled.
+        return function  # The whole step is compiled.
 
     def loop(self, stepper: Stepper, cores: int) -> "_Loop":
-        return _Loop(stepper)
+        return _Loop(stepper, scans=self.is_gpu)
+
+
+def _capability(device: Any) -> float:
+    try:
+        return float(device.compute_capability)
+    except (AttributeError, ValueError):  # Not one of NVIDIA's.
+        return 0
+
+
+@contextmanager
+def _own_compile_cache() -> Iterator[None]:
+    """Keeps compiled steps for the next run. JAX's settings are global, so they are put back at once."""
+    folder = platformdirs.user_cache_path("cnnspec") / "jax"
+    # Only host 0 would fill its cache, and GPU hosts wait for each other while they compile.
+    wanted = jax.config.jax_compilation_cache_dir is None and jax.process_count() == 1
+    if wanted:
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (wanted and os.access(folder, os.W_OK)):
+        yield
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_compilation_cache_max_size": _CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: jax.config.values[name] for name in settings}
+    try:
+        _configure_cache(settings)
+        yield
+    finally:
+        _configure_cache(before)
+
+
+def _configure_cache(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    reset_cache()
 
 
 class _Loop:
-    def __init__(self, stepper: Stepper) -> None:
-        mesh = Mesh(np.array(jax.devices()), ("samples",))
-        self._whole = NamedSharding(mesh, PartitionSpec())
-        # The step is written for the whole batch; the compiler adds the sums across devices.
-        self._dealt = NamedSharding(mesh, PartitionSpec(None, "samples"))
+    """On a GPU a chunk is one scan. On a CPU it is a call a step, since XLA's loops are slow there."""
 
-        def train(state: State, chunk: Batch) -> tuple[State, Tensor]:
-            state, totals = jax.lax.scan(stepper.train, state, chunk)
-            return state, totals.sum(0)
+    def __init__(self, stepper: Stepper, scans: bool) -> None:
+        self._mesh = Mesh(np.array(jax.devices()), ("samples",))
+        self._whole = NamedSharding(self._mesh, PartitionSpec())
+        self._scans = scans
+        self._compiled: dict[tuple[str, int], Any] = {}
+        self._steps: dict[str, Callable[[State, Batch], Any]] = {
+            "train": stepper.train,
+            "evaluate": lambda state, batch: (state, stepper.evaluate(state, batch)),
+        }
 
-        def evaluate(state: State, chunk: Batch) -> Tensor:
-            return jax.lax.map(lambda batch: stepper.evaluate(state, batch), chunk).sum(0)
+    def _place(self, values: Any, samples_axis: int | None = None) -> Any:
+        """Each device gets its own samples, and the whole of anything that has no such axis."""
+        if isinstance(values, jax.Array):
+            return values
+        values, sharding = np.asarray(values), self._whole
+        if samples_axis is not None and values.ndim > samples_axis:
+            sharding = NamedSharding(self._mesh, PartitionSpec(*[None] * samples_axis, "samples"))
+        return jax.make_array_from_callback(values.shape, sharding, lambda part: values[part])
 
-        self._train = jax.jit(train, out_shardings=self._whole)
-        self._evaluate = jax.jit(evaluate, out_shardings=self._whole)
-        self._owns_cache = jax.config.jax_compilation_cache_dir is None
-        if self._owns_cache:
-            jax.config.update(
-                "jax_compilation_cache_dir", str(platformdirs.user_cache_path("cnnspec") / "jax")
-            )
+    def _call(self, name: str, state: State, batches: Batch) -> tuple[State, Tensor]:
+        batches = jax.tree.map(lambda x: self._place(x, int(self._scans)), batches)
+        key, step = (name, len(batches["labels"])), self._steps[name]
+        if key not in self._compiled:
+            # The step is written for the whole batch; the compiler adds the sums across devices.
+            function = (lambda *given: jax.lax.scan(step, *given)) if self._scans else step
+            lowered = jax.jit(function, out_shardings=self._whole).lower(state, batches)
+            with _own_compile_cache():
+                self._compiled[key] = lowered.compile()
+        state, totals = self._compiled[key](state, batches)
+        return state, totals
 
-    def _run(self, function: Callable[[State, Batch], Any], state: State, chunk: Batch) -> Any:
-        def place(x: Any, sharding: Any) -> Any:
-            if isinstance(x, jax.Array):
-                return x
-            return jax.make_array_from_callback(x.shape, sharding, lambda part: x[part])
-
-        state = jax.tree.map(lambda x: place(x, self._whole), state)
-        chunk = jax.tree.map(lambda x: place(x, self._dealt if x.ndim > 1 else self._whole), chunk)
+    def _run(self, name: str, state: State, chunk: Batch) -> tuple[State, Tensor]:
+        steps = [slice(None)] if self._scans else range(len(chunk["labels"]))
+        totals = np.zeros(2)
         try:
-            return jax.block_until_ready(function(state, chunk))
-        except jax.errors.JaxRuntimeError as error:
+            state = jax.tree.map(self._place, state)
+            for step in steps:
+                state, own = self._call(name, state, jax.tree.map(lambda x, step=step: x[step], chunk))
+                totals += np.asarray(own).reshape(-1, 2).sum(0)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
             if "RESOURCE_EXHAUSTED" in str(error):
                 raise RunError("the device ran out of memory; use a smaller batch or input") from error
             raise
-
-    def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]:
-        state, totals = self._run(self._train, state, chunk)
         return state, totals
 
+    def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]:
+        return self._run("train", state, chunk)
+
     def evaluate(self, state: State, chunk: Batch) -> Tensor:
-        return self._run(self._evaluate, state._replace(slots=[]), chunk)
+        return self._run("evaluate", state._replace(slots=[]), chunk)[1]
 
     def close(self) -> None:
-        if self._owns_cache:
-            jax.config.update("jax_compilation_cache_dir", None)
+        self._compiled.clear()

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cnnspec.errors import MissingExtraError, RunError, UsageError
+from cnnspec.runtime.hosts import Hosts
 from cnnspec.runtime.startup import request_backend
 from cnnspec.training import record
 from cnnspec.training.folder import RECORD, Folder, fresh_folder
 from cnnspec.training.plan import Plan, make_plan
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run, open_run
+from cnnspec.training.team import Team
 from cnnspec.training.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -30,45 +32,82 @@ class Conduct:
     optimize: bool = True
     backend: str | None = None
     tensorboard: bool = False
+    hosts: Hosts | None = None
+
+    def check(self) -> None:
+        writes = self.hosts is None or self.hosts.index == 0
+        if writes and self.resume and not self.out:
+            raise UsageError("`--resume` continues the run in `--out`, so give that folder")
+        if writes and self.tensorboard and not (self.out or self.numbered_in):
+            raise UsageError("TensorBoard logs go in the run folder, so give `out`")
+        if writes and self.tensorboard and find_spec("tensorboard") is None:
+            raise MissingExtraError("TensorBoard logging", "tensorboard")
+        if self.hosts:
+            if self.backend not in (None, "jax"):
+                raise UsageError("several hosts train on JAX, so leave `--backend` out")
+            if find_spec("jax") is None:
+                raise MissingExtraError("training on several hosts", "jax")
+        elif self.backend:
+            request_backend(self.backend)
+
+    def earlier_flags(self, name: str = RECORD) -> dict[str, str]:
+        """Refuses a folder that is in use. The flags that its work began with need not be typed again."""
+        if not self.out:
+            return {}
+        folder = Folder(self.out)
+        folder.require_usable(self.resume, name)
+        return dict(folder.read_json(name)["flags"]) if folder.has(name) else {}
+
+    def claim(self, stack: ExitStack, stem: str, name: str = RECORD) -> Folder | None:
+        """The folder to write, locked until the stack closes."""
+        path = self.out or (self.numbered_in and fresh_folder(self.numbered_in, stem))
+        if not path:
+            return None
+        folder = Folder(path)
+        stack.enter_context(folder.locked())
+        # Again, now that nobody else can be writing.
+        folder.require_usable(self.resume, name)
+        return folder
 
 
 def train(request: Request, conduct: Conduct, watcher: Watcher) -> Run:
-    _check_conduct(conduct)
-    with ExitStack() as stack:
-        stack.callback(watcher.close)
-        folder = Folder(conduct.out) if conduct.out else None
-        if folder:
-            folder.require_usable(conduct.resume)
-            if folder.has(RECORD):
-                # The flags that the run was started with need not be typed again.
-                request = request.under(folder.read_json(RECORD)["flags"])
-        plan = make_plan(request, watcher)
-        watcher.planned(plan)
-        if not folder and conduct.numbered_in:
-            folder = Folder(fresh_folder(conduct.numbered_in, Path(plan.network.name).stem.strip("<>")))
-        if folder:
-            stack.enter_context(folder.locked())
-            # Again, now that nobody else can be writing.
-            folder.require_usable(conduct.resume)
-        run = _carry_out(plan, request, folder, conduct, watcher)
+    conduct.check()
+    try:
+        if conduct.hosts:
+            from cnnspec.training.supervisor import supervise
+
+            run: Run | None = supervise(request, conduct, conduct.hosts, watcher)
+        else:
+            run = take_part(Team(), request, conduct, watcher)
+        assert run is not None
         watcher.finished(run)
         return run
+    finally:
+        watcher.close()
 
 
-def _check_conduct(conduct: Conduct) -> None:
-    if conduct.resume and not conduct.out:
-        raise UsageError("`--resume` continues the run in `--out`, so give that folder")
-    if conduct.tensorboard and not (conduct.out or conduct.numbered_in):
-        raise UsageError("TensorBoard logs go in the run folder, so give `out`")
-    if conduct.tensorboard and find_spec("tensorboard") is None:
-        raise MissingExtraError("TensorBoard logging", "tensorboard")
-    if conduct.backend:
-        request_backend(conduct.backend)
+def take_part(team: Team, request: Request, conduct: Conduct, watcher: Watcher) -> Run | None:
+    """This host's share of a run. Only host 0 writes and tests, so the others get None."""
+    with team.together():
+        flags = conduct.earlier_flags() if team.leads else {}
+    request = request.under(team.from_leader(flags))
+    with ExitStack() as stack:
+        with team.together():
+            plan = make_plan(request, watcher)
+        watcher.planned(plan)
+        team.require_agreement(record.identity(plan), conduct.optimize)
+        with team.together():
+            folder = conduct.claim(stack, request_stem(request)) if team.leads else None
+        return _carry_out(team, plan, request, folder, conduct, watcher)
+
+
+def request_stem(request: Request) -> str:
+    return Path(request.spec.main.source.name).stem.strip("<>")
 
 
 def _carry_out(
-    plan: Plan, request: Request, folder: Folder | None, conduct: Conduct, watcher: Watcher
-) -> Run:
+    team: Team, plan: Plan, request: Request, folder: Folder | None, conduct: Conduct, watcher: Watcher
+) -> Run | None:
     # Only now, with everything checked, is the framework loaded.
     from cnnspec.runtime.device import find_device
     from cnnspec.runtime.framework import seeded
@@ -76,29 +115,36 @@ def _carry_out(
     from cnnspec.training.fitting import Fitting
 
     device = find_device()
-    plan = plan.for_device(device.has_fast_bfloat16)
-    if folder:
-        _begin(folder, plan, request)
-        if folder.is_finished:
-            watcher.note("This run is already finished.")
-            return open_run(folder.path)
+    plan = plan.for_device(team.from_leader(device.has_fast_bfloat16))
+    with team.together():
+        if folder:
+            begin(folder, plan, request)
+        checkpoint = folder.read_checkpoint() if folder else None
+    if team.from_leader(bool(folder and folder.is_finished)):
+        watcher.note("This run is already finished.")
+        return open_run(folder.path) if folder else None
     with seeded(plan.seed):
         fitting = Fitting(plan, device, conduct.optimize)
         watcher.compiled(plan, device.description, fitting.trainer.notes)
-        if folder and (checkpoint := folder.read_checkpoint()):
+        if folder and checkpoint:
             fitting.restore(checkpoint)
             folder.write_history(fitting.history)
+        if not team.is_alone:
+            fitting.restore(team.leaders_checkpoint(fitting.checkpoint()))
+        if fitting.history:
             watcher.note(f"Resuming after epoch {len(fitting.history)}.")
-        elif conduct.resume:
+        elif folder and conduct.resume:
             watcher.note("No epoch was finished in this folder, so the run starts from the beginning.")
         try:
-            _fit(fitting, folder, conduct, watcher)
+            _fit(team, fitting, folder, conduct, watcher)
         finally:
             fitting.trainer.close()
-        return finish(fitting, folder, watcher)
+        with team.together():
+            return finish(fitting, folder, watcher) if team.leads else None
 
 
-def _begin(folder: Folder, plan: Plan, request: Request) -> None:
+def begin(folder: Folder, plan: Plan, request: Request) -> None:
+    """Records what a run is, or refuses if the folder's record is of another."""
     identity = record.identity(plan)
     if not folder.has(RECORD):
         folder.write_json(
@@ -110,20 +156,21 @@ def _begin(folder: Folder, plan: Plan, request: Request) -> None:
         folder.write_text("spec.cnn", plan.spec_text)
 
 
-def _fit(fitting: "Fitting", folder: Folder | None, conduct: Conduct, watcher: Watcher) -> None:
+def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct, watcher: Watcher) -> None:
     from cnnspec.training.finishing import save_model
     from cnnspec.training.fitting import DivergedError
 
     try:
         while not fitting.is_done:
             row, pace = fitting.run_epoch(watcher)
-            if folder:
-                folder.write_checkpoint(fitting.checkpoint())
-                folder.write_history(fitting.history)
-                if conduct.tensorboard:
-                    from cnnspec.runtime.boards import log_epochs
+            with team.together():
+                if folder:
+                    folder.write_checkpoint(fitting.checkpoint())
+                    folder.write_history(fitting.history)
+                    if conduct.tensorboard:
+                        from cnnspec.runtime.boards import log_epochs
 
-                    log_epochs(folder.path / "tensorboard", [row])
+                        log_epochs(folder.path / "tensorboard", [row])
             watcher.epoch_ended(row, pace)
     except (KeyboardInterrupt, DivergedError) as stop:
         is_interrupt = isinstance(stop, KeyboardInterrupt)

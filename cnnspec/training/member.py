@@ -1,0 +1,95 @@
+"""The child process that `supervisor` starts: a task comes on standard input, and messages go back."""
+
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+from typing import IO, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cnnspec.data.model_card import add_card
+from cnnspec.errors import CnnspecError
+from cnnspec.layers.registry import register_layer
+from cnnspec.training.folder import METRICS, Folder
+from cnnspec.training.progress import LineWatcher
+from cnnspec.training.run import Run
+from cnnspec.training.team import Team
+from cnnspec.training.train import take_part
+
+_MODEL = "model.keras"
+
+
+class _Relay(LineWatcher):
+    def __init__(self, pipe: IO[bytes], explain: bool) -> None:
+        super().__init__(Console(quiet=True), explain)
+        self._pipe = pipe
+
+    def send(self, *message: Any) -> None:
+        self._pipe.write(pickle.dumps(message))
+        self._pipe.flush()
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        self.send("say", text, style)
+
+    def show(self, label: str, share: float, figures: str) -> None:
+        self.send("show", label, share, figures)
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def _files_of(run: Run) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory(prefix="cnnspec-") as scratch:
+        path = run.folder or Path(scratch)
+        if not run.folder:
+            run.model.save(path / _MODEL)
+            add_card(path / _MODEL, run.card)
+            Folder(path).write_json(METRICS, run.metrics)
+        return {name: (path / name).read_bytes() for name in (_MODEL, METRICS)}
+
+
+def _outcome(team: Team, run: Run | None) -> Path | dict[str, bytes]:
+    """Every host returns the tested model, though only host 0 has a folder."""
+    own = _files_of(run) if run else {}
+    files = {name: team.bytes_from_leader(own.get(name, b"")) for name in (_MODEL, METRICS)}
+    return run.folder if run and run.folder else files
+
+
+def main() -> None:
+    pipe = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Gloo prints on standard output.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    kinds, request, conduct, own_address, explain = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    for kind in kinds:
+        register_layer(kind)
+    relay = _Relay(pipe, explain)
+    from cnnspec.runtime import meeting
+
+    relay.send("waiting")
+    meeting.join(conduct.hosts, own_address)
+    relay.send("met")
+    team = Team(conduct.hosts.index, meeting.gather)
+    try:
+        relay.send("outcome", _outcome(team, take_part(team, request, conduct, relay)))
+    except (CnnspecError, OSError) as error:
+        relay.send("outcome", error)
+    # Host 0 takes the coordinator with it, which would abort a host that had not yet reported.
+    meeting.leave()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)  # JAX's exit handlers would wait for the other hosts.
+    os._exit(0)
