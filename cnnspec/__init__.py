@@ -15,6 +15,7 @@ from cnnspec.layers.call import Call
 from cnnspec.layers.registry import register_layer
 
 if TYPE_CHECKING:
+    from cnnspec.sweeps.api import sweep
     from cnnspec.training.api import train
     from cnnspec.training.evaluation import evaluate, predict
     from cnnspec.training.run import Run, open_run
@@ -25,6 +26,7 @@ _DEFERRED = {
     "evaluate": "training.evaluation",
     "open_run": "training.run",
     "predict": "training.evaluation",
+    "sweep": "sweeps.api",
     "train": "training.api",
 }
 
@@ -49,6 +51,7 @@ __all__ = [
     "parse",
     "predict",
     "register_layer",
+    "sweep",
     "train",
 ]
 

@@ -64,7 +64,8 @@ UNTUNED = {
         64,
         2560,
         [normed(24), normed(24), POOL, normed(48), normed(48), POOL, normed(96), AVERAGE],
-        "for w in 24, 48 { repeat 2 { conv w 3 same bn relu }; pool max 2 }; conv 96 3 same bn relu; pool global avg",
+        "for w in 24, 48 { repeat 2 { conv w 3 same bn relu }; pool max 2 }\n"
+        "conv 96 3 same bn relu; pool global avg",
     ),
     "residual": Net(
         "cifar10",

@@ -68,7 +68,7 @@ class Trainer:
             self._model = build_model(job.program)
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
-            update = Update(self._model, job.optimizer, cores if by_hand else 1, fuse)
+            update = self._update = Update(self._model, job.optimizer, cores if by_hand else 1, fuse)
         augment = fuse(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
         stepper = Stepper(
             forward, update, device.gradient, augment, shards, rewritten.ends_in_logits, job.label_smoothing
@@ -96,6 +96,10 @@ class Trainer:
 
     def weights(self) -> list[NDArray[Any]]:
         return [np.asarray(x) for x in (*self.state.weights, *self.state.buffers)]
+
+    def final_weights(self) -> list[NDArray[Any]]:
+        settled = self._update.settled(self.state.slots, self.state.weights)
+        return [np.asarray(x) for x in (*settled, *self.state.buffers)]
 
     def snapshot(self) -> list[NDArray[Any]]:
         """The weights and the optimizer's state."""

@@ -87,6 +87,18 @@ class Update:
     def variables(self) -> list[list[Any]]:
         return [optimizer.variables for optimizer, _ in self._groups]
 
+    def settled(self, slots: Sequence[list[Tensor]], weights: Sequence[Tensor]) -> list[Tensor]:
+        """With `use_ema`, `model.fit` ends by replacing the weights with their moving averages."""
+        result = list(weights)
+        for (optimizer, group), own in zip(self._groups, slots, strict=True):
+            if optimizer.use_ema:
+                values = {
+                    id(variable): value for variable, value in zip(optimizer.variables, own, strict=True)
+                }
+                for index, average in zip(group, optimizer._model_variables_moving_average, strict=True):
+                    result[index] = values[id(average)]
+        return result
+
     @staticmethod
     def _apply_group(
         optimizer: Any, slots: list[Tensor], gradients: list[Tensor], weights: list[Tensor], rate: Tensor

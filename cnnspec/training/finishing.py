@@ -3,8 +3,8 @@
 from typing import Any
 
 from cnnspec.data.model_card import ModelCard, add_card
-from cnnspec.data.model_card import probabilities as to_probabilities
 from cnnspec.report.scores import score
+from cnnspec.runtime.inference import split_probabilities
 from cnnspec.training import record
 from cnnspec.training.fitting import Fitting
 from cnnspec.training.folder import FORMAT, METRICS, Folder
@@ -71,11 +71,3 @@ def _report(fitting: Fitting, folder: Folder, model: Any, card: ModelCard, proba
             best_epoch=fitting.final_epoch,
             test_probabilities=probabilities,
         )
-
-
-def split_probabilities(model: Any, card: ModelCard, split: Any) -> Any:
-    import numpy as np
-
-    parts = np.array_split(np.arange(len(split)), -(-len(split) // 250))
-    outputs = [np.asarray(model(split.take(part).astype("float32"))) for part in parts]
-    return to_probabilities(np.concatenate(outputs), card.head)

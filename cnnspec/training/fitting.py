@@ -96,8 +96,9 @@ class Fitting:
         return self.trainer.model_with(self._best or self.trainer.weights())
 
     def final_model(self) -> Any:
-        is_latest = self.final_epoch == len(self.history)
-        return self.trainer.model_with(self.trainer.weights()) if is_latest else self.best_model()
+        if self.plan.settings.early_stop:
+            return self.best_model()
+        return self.trainer.model_with(self.trainer.final_weights())
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.history, self.trainer.snapshot(), self._best)

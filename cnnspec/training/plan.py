@@ -17,6 +17,7 @@ from cnnspec.compiler.network import Network
 from cnnspec.compiler.program import Program
 from cnnspec.compiler.resolve import resolved_text, settings_text
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
+from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
 from cnnspec.compiler.settings import Augment, TrainSettings
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.named import CLASS_NAMES
@@ -154,13 +155,15 @@ def make_plan(
     if header.train.early_stop and dataset.validation is None:
         raise DataError("`early_stop` needs validation data, and there are too few samples to set any aside")
     is_picture = len(dataset.shape) == 3 and dataset.encoding.peak is not None
+    targets = {step.call.target for step in lower(network).steps}
     task = Task(
         samples=len(dataset.train),
         # The estimate leaves out the data, the framework and whatever else is running.
         largest_batch=max(1, largest_batch // 3),
-        side=min(dataset.shape[:2]) if is_picture else None,
+        side=min(dataset.shape[:2]) if is_picture and targets & CONVOLUTIONS else None,
+        parameters=network.trainable_params,
         mirror_safe=found.mirror_safe,
-        has_batch_norm=any(step.call.target == BATCH_NORM for step in lower(network).steps),
+        has_batch_norm=BATCH_NORM in targets,
     )
     settings, augment = complete(header.train, header.augment, task)
     return Plan(

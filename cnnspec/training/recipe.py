@@ -20,6 +20,8 @@ PLAIN = TrainSettings(
     precision="float32",
 )
 
+_FEWEST_STEPS = 500
+
 
 @dataclass(frozen=True)
 class Task:
@@ -29,7 +31,8 @@ class Task:
     largest_batch: int
     """The most that fits in memory."""
     side: int | None
-    """The shorter side, if the samples are pictures."""
+    """The shorter side, if the samples are pictures and the net convolves them."""
+    parameters: int
     mirror_safe: bool
     has_batch_norm: bool
 
@@ -58,16 +61,22 @@ def complete(settings: TrainSettings, augment: Augment | None, task: Task) -> tu
 
 
 def _batch(passes: int, largest: int) -> int:
-    """The largest that leaves some hundreds of steps: large batches are quicker, but steps do the learning."""
-    fitting = [size for size in (16, 32, 64, 128) if passes / size >= 300]
+    """Large batches are quicker, but a run needs some hundreds of steps to learn."""
+    fitting = [size for size in (16, 32, 64, 128) if passes / size >= _FEWEST_STEPS]
     return min(max(fitting, default=16), largest)
 
 
 def _optimizer(batch: int, steps: int) -> Choice:
-    return Choice("muon", {"lr": 0.04, "momentum": 0.85, "adam_lr": 0.003, "weight_decay": 0.01})
+    # Muon's steps have a fixed length, so noisier batches and longer runs both want shorter ones.
+    rate = 0.04 * (min(batch, 512) / 128) ** 0.5 * min(_FEWEST_STEPS / steps, 1) ** 0.15
+    return Choice(
+        "muon", {"lr": float(f"{rate:.2g}"), "momentum": 0.85, "adam_lr": 0.003, "weight_decay": 0.02}
+    )
 
 
 def _augment(task: Task, epochs: int) -> Augment:
-    if task.side is None or epochs < 2:
+    """It pays only where a convolutional net has the time and the weights to memorize its pictures."""
+    if task.side is None or task.parameters < task.samples or epochs < 5:
         return Augment()
-    return Augment(flip="horizontal" if task.mirror_safe else None)
+    shift = round(task.side / 16) if epochs >= 8 and task.side >= 24 else 0
+    return Augment(flip="horizontal" if task.mirror_safe else None, shift=shift)

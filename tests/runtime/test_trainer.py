@@ -50,7 +50,7 @@ def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **optio
     weights = np.float32(class_weight)[y]
     history = model.fit(x, targets, BATCH, shuffle=False, verbose=0, sample_weight=weights).history
     for ours, theirs in zip(
-        trainer.model_with(trainer.weights()).get_weights(), model.get_weights(), strict=True
+        trainer.model_with(trainer.final_weights()).get_weights(), model.get_weights(), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=1e-3)
     assert totals[1] / SAMPLES == pytest.approx(history["accuracy"][0])
@@ -68,7 +68,12 @@ def test_every_keras_optimizer(optimizer):
 
 
 @pytest.mark.parametrize(
-    "optimizer", ["sgd lr=0.1 momentum=0.9 nesterov=true weight_decay=0.1", "sgd lr=1 global_clipnorm=0.1"]
+    "optimizer",
+    [
+        "sgd lr=0.1 momentum=0.9 nesterov=true weight_decay=0.1",
+        "sgd lr=1 global_clipnorm=0.1",
+        "sgd lr=0.1 use_ema=true ema_momentum=0.5",
+    ],
 )
 def test_optimizer_options_across_groups(optimizer):
     assert_like_fit("input 400; dense 400 tanh; dense 400 tanh; dense 3", "logits", optimizer, LOGITS)
@@ -77,7 +82,8 @@ def test_optimizer_options_across_groups(optimizer):
 @pytest.mark.parametrize(("optimize", "cores"), [(True, 4), (False, 2)])
 def test_a_whole_net_with_a_short_last_batch(optimize, cores):
     spec = """input 11x11x3; conv 64 3 tanh l2=0.01; pool max 2
-    residual tanh { conv 64 3 same bn }; dense 5 tanh activity_l2=0.1 constraint=max_norm(0.5); dense 3 softmax"""
+    residual tanh { conv 64 3 same bn }
+    dense 5 tanh activity_l2=0.1 constraint=max_norm(0.5); dense 3 softmax"""
     loss = "sparse_categorical_crossentropy"
     trainer, model, (x, y, chunk) = assert_like_fit(
         spec, "softmax", "sgd lr=0.05", loss, (1, 2, 0.5), optimize=optimize, cores=cores

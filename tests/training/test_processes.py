@@ -13,7 +13,9 @@ import pytest
 import cnnspec
 from tests.training.running import SPEC, assert_same_weights, blobs, command, run_command
 
-LONG = "conv 8 3 bn relu; pool max 2; dropout 0.2; dense classes\naugment { shift 1 }\ntrain { data digits; epochs 40 }"
+LONG = """conv 8 3 bn relu; pool max 2; dropout 0.2; dense classes
+augment { shift 1 }
+train { data digits; epochs 40 }"""
 
 
 def test_the_one_line_spec_trains_and_plain_keras_agrees(tmp_path):
@@ -38,7 +40,8 @@ def test_the_one_line_spec_trains_and_plain_keras_agrees(tmp_path):
     script = """import sys; sys.modules["cnnspec"] = None
 import keras, numpy as np
 data = np.load("data.npz")
-print((keras.models.load_model("runs/stdin-1/model.keras")(data["x_test"]).numpy().argmax(1) == data["y_test"]).mean())"""
+model = keras.models.load_model("runs/stdin-1/model.keras")
+print((model(data["x_test"]).numpy().argmax(1) == data["y_test"]).mean())"""
     plain = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert float(plain.stdout) == cnnspec.open_run(tmp_path / "runs/stdin-1").test_accuracy
 
@@ -95,7 +98,8 @@ from cnnspec.training.fitting import Fitting
 from cnnspec.training.plan import make_plan
 from cnnspec.training.request import Request
 from cnnspec.training.watcher import Watcher
-spec = "conv 8 3 bn tanh; pool avg 2; dense 16 tanh; dense classes softmax; augment { flip; rotate 9; cutout 2 }"
+spec = "conv 8 3 bn tanh; pool avg 2; dense 16 tanh; dense classes softmax"
+spec += "; augment { flip; rotate 9; cutout 2; noise 0.02 }"
 device = find_device()
 fitting = Fitting(make_plan(Request.of(spec, "digits", {"epochs": 2, "batch": 128}), Watcher()), device)
 generator, state = np.random.default_rng(0), fitting.trainer.state

@@ -154,7 +154,7 @@ def test_other_ranks_and_heads_learn(spec, shape, classes, settings):
 
 
 def test_a_nan_loss_stops_with_advice(tmp_path):
-    with pytest.raises(cnnspec.RunError, match="NaN.*learning rate"):
+    with pytest.raises(cnnspec.RunError, match=r"NaN.*learning rate"):
         cnnspec.train("dense 9; dense 9; dense 3", blobs(), optimizer="sgd lr=1e20", out=tmp_path)
     assert not (tmp_path / "metrics.json").exists()
 
@@ -170,7 +170,7 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(run, tmp_path, monkeypatc
         real(path, **arrays)
 
     monkeypatch.setattr(np, "savez", fills_up)
-    with pytest.raises(cnnspec.RunError, match="No space left.*--resume"):
+    with pytest.raises(cnnspec.RunError, match=r"No space left.*--resume"):
         cnnspec.train(SPEC, "digits", out=tmp_path, epochs=6)
     assert len(Folder(tmp_path).read_checkpoint().history) == 2
     cnnspec.train(SPEC, "digits", out=tmp_path, resume=True)
