@@ -1,0 +1,39 @@
+"""`cnnspec evaluate`."""
+
+import argparse
+import json
+import sys
+from contextlib import closing
+
+from cnnspec.report.predictions import write_class_csv
+from cnnspec.training.evaluation import evaluate
+from cnnspec.training.progress import watcher_for
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("trained", metavar="RUN", help="a run folder, or its model.keras")
+    parser.add_argument("--data", required=True, metavar="D", help="a named data set or a path")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print one JSON document")
+    form.add_argument("--csv", action="store_true", help="print the scores of each class as CSV")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with closing(watcher_for(sys.stderr)) as aside:
+        result = evaluate(arguments.trained, arguments.data, progress=aside.reading)
+        for note in result.notes:
+            aside.note(note)
+    if arguments.json:
+        print(json.dumps(result.to_json()))
+    elif arguments.csv:
+        write_class_csv(result, sys.stdout)
+    else:
+        (low, high), output = result.interval, watcher_for()
+        output.show_classes(result)
+        kind = "" if result.split == "all" else f"{result.split} "
+        output.say(
+            f"accuracy {result.accuracy:.2%} (95%: {low:.1%} to {high:.1%}), loss {result.loss:.4f}, "
+            f"on {result.samples:,} {kind}samples",
+            "bold",
+        )
+    return 0

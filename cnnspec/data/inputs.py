@@ -1,0 +1,143 @@
+"""Turns whatever is to be predicted on (files, folders, arrays) into rows that a model takes."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cnnspec.data.arrays import as_array
+from cnnspec.data.discovery import holds_samples
+from cnnspec.data.encoding import Encoding, encode_chunks
+from cnnspec.data.fitting import fit_rows
+from cnnspec.data.image_cache import sizes_in_words
+from cnnspec.data.images import as_shown, read_images
+from cnnspec.data.listing import list_folder
+from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples
+from cnnspec.data.survey import find
+from cnnspec.data.values import measure
+from cnnspec.errors import DataError
+
+
+@dataclass
+class Inputs:
+    """Checked at once, and decoded as `chunks` is read; by its end the other fields are complete."""
+
+    sources: Sequence[Samples]
+    encoding: Encoding
+    named: frozenset[str]
+    """The image files that were asked for one by one, not found in a folder."""
+    names: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def chunks(self, progress: Progress | None) -> Iterator[Array]:
+        total = sum(map(len, self.sources))
+        for source in self.sources:
+            for rows in self._images(source) if isinstance(source, ImageFiles) else self._arrays(source):
+                yield rows
+                if progress:
+                    progress("Predicting", len(self.names) + len(self.unreadable), total)
+
+    def _images(self, files: ImageFiles) -> Iterator[Array]:
+        encoding, sizes = self.encoding, set()
+        factor = np.float32(encoding.image_factor())
+        pictures = read_images(files, range(len(files)), encoding.picture_shape, encoding.fit)
+        for name, picture in zip(files.names, pictures, strict=True):
+            if isinstance(picture, str):
+                self.unreadable[name] = picture
+            else:
+                self.names.append(name)
+                sizes.add(picture.size)
+                yield picture.pixels[None] if factor == 1 else picture.pixels[None] * factor
+        if sizes and (note := encoding.fitting_note(sizes_in_words(np.array(list(sizes))))):
+            self.notes.append(note)
+
+    def _arrays(self, samples: ArraySamples) -> Iterator[Array]:
+        values, done = measure(samples), 0
+        self.notes += self.encoding.array_notes(samples, values)
+        as_bytes = values.fits_bytes and values.factor_to(self.encoding.peak) == 1
+        for rows, _ in encode_chunks(samples, self.encoding, values, as_bytes):
+            self.names += map(samples.name, range(done, done + len(rows)))
+            done += len(rows)
+            yield rows
+
+
+def gather(given: Any, encoding: Encoding) -> Inputs:
+    """`given` is a path, an array, a Pillow image, or a list of those."""
+    items = (
+        [given] if isinstance(given, str | os.PathLike | Image.Image) or hasattr(given, "shape") else given
+    )
+    if not hasattr(items, "__iter__") or isinstance(items, dict | bytes):
+        raise DataError(f"predict takes paths, arrays or Pillow images, not {type(given).__name__}")
+    items = list(items)
+    if items and isinstance(items[0], list | int | float):
+        items = [as_array(items, "the input")]
+    parts: list[str | Samples] = []
+    for index, item in enumerate(items):
+        if isinstance(item, str | os.PathLike):
+            parts.append(_at_path(os.fspath(item), encoding))
+        else:
+            parts.append(_in_memory(item, encoding, index if len(items) > 1 else None))
+    sources: list[Samples] = []
+    for are_files, group in groupby(parts, lambda part: isinstance(part, str)):
+        run: list[Any] = list(group)
+        sources += [ImageFiles(Path(), run)] if are_files else run
+    for source in sources:
+        # Each raises for input that the model cannot take, before the framework is loaded.
+        encoding.image_factor() if isinstance(source, ImageFiles) else encoding.layout(source)
+    return Inputs([s for s in sources if len(s)], encoding, frozenset(p for p in parts if isinstance(p, str)))
+
+
+def _at_path(written: str, encoding: Encoding) -> str | Samples:
+    path = Path(written).expanduser()
+    if path.is_dir() and (listing := list_folder(path)).image_count:
+        return ImageFiles(Path(), [str(path / name) for name in listing.all_images()])
+    if not path.exists() and written not in CLASS_NAMES:
+        raise DataError(f"there is no file or folder at {written}")
+    if path.is_file() and not holds_samples(path.name):
+        return str(path) if written.startswith("~") else written
+    if path.suffix.lower() == ".npy" and _is_one_sample(find(path)[1].parts["train"].samples, encoding):
+        return _in_memory(np.load(path, allow_pickle=False), encoding, None, written)
+    parts = find(written)[1].parts
+    samples = (parts.get("test") or next(iter(parts.values()))).samples
+    if isinstance(samples, ImageFiles):
+        return ImageFiles(Path(), [str(samples.root / name) for name in samples.names])
+    return samples
+
+
+def _in_memory(item: Any, encoding: Encoding, index: int | None, name: str = "") -> ArraySamples:
+    origin = "array" if index is None else f"array {index}"
+    if isinstance(item, Image.Image):
+        name = getattr(item, "filename", "") or f"image[{index or 0}]"
+        item = fit_rows(as_shown(item)[None], encoding.picture_shape, encoding.fit)[0]
+        item = item * np.float32(encoding.image_factor())
+    array = as_array(item, origin)
+    if not _is_one(array.shape, encoding):
+        return ArraySamples.of(array, origin)
+    one = ArraySamples.of(array[None], origin)
+    return ArraySamples(origin, 1, one.shape, one.dtype, one.chunks, None, [name or f"array[{index or 0}]"])
+
+
+def _is_one_sample(samples: Samples, encoding: Encoding) -> bool:
+    return isinstance(samples, ArraySamples) and _is_one((samples.count, *samples.shape), encoding)
+
+
+def _is_one(shape: tuple[int, ...], encoding: Encoding) -> bool:
+    """Whether an array is one sample rather than a batch."""
+    picture = encoding.picture_shape
+    if (
+        len(shape) < 2
+        or shape in (encoding.shape, picture, (picture[-1], *picture[:-1]))
+        or (*shape, 1) == picture
+    ):
+        return len(shape) > 0
+    if len(picture) != 3 or math.prod(shape[1:]) == math.prod(picture):
+        return False
+    return len(shape) == 2 or (len(shape) == 3 and shape[-1] in (1, 3, 4, picture[-1]))

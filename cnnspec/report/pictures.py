@@ -1,0 +1,101 @@
+"""Samples, filters and feature maps as small pictures inside a page."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from io import BytesIO
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from cnnspec.data.samples import Array
+from cnnspec.report.page import text
+
+_LARGEST_SIDE = 128
+_SMOOTH_FROM = 48
+_PLOT_SIDE = 176
+_PLOT_COLOURS = ("#2563c9", "#e07b12", "#17915a", "#c22f6b")
+_NEGATIVE_TO_POSITIVE = np.array([[37, 99, 201], [255, 255, 255], [194, 47, 47]])
+_LOW_TO_HIGH = np.array([[13, 17, 56], [110, 40, 130], [225, 90, 80], [252, 235, 150]])
+
+
+class FirstLayer(NamedTuple):
+    name: str
+    filters: Array
+    """(filters, *kernel, channels), or (units, inputs) for a dense layer."""
+    maps: Array
+    """(filters, *sides, 1), for one sample."""
+
+
+def sample_picture(values: Array, peak: float | None, description: str) -> str:
+    """An image as it is, a volume by its middle slice, and a signal or vector as a plot."""
+    values = _middle_slice(values.astype(np.float32))
+    if values.ndim < 3:
+        return _tag(_plot(values), description)
+    shares = values / peak if peak else _stretched(values)
+    return _tag(_image(255 * shares[..., : 3 if values.shape[-1] >= 3 else 1]), description)
+
+
+def filter_picture(kernel: Array, description: str) -> str:
+    """In colour for three channels; otherwise their mean, blue below zero and red above."""
+    kernel = _middle_slice(kernel)
+    if kernel.ndim < 3:
+        return _tag(_plot(kernel), description)
+    if kernel.shape[-1] != 3:
+        kernel = kernel.mean(axis=-1)
+    shares = 0.5 + kernel / (2 * float(np.abs(kernel).max()) or 1)
+    return _tag(
+        _image(255 * shares if kernel.ndim == 3 else _shaded(shares, _NEGATIVE_TO_POSITIVE)), description
+    )
+
+
+def map_picture(values: Array, description: str) -> str:
+    values = _middle_slice(values)
+    drawn = _plot(values) if values.ndim < 3 else _image(_shaded(_stretched(values[..., 0]), _LOW_TO_HIGH))
+    return _tag(drawn, description)
+
+
+def gallery(figures: Iterable[tuple[str, str]]) -> str:
+    """Pictures with their captions, both HTML."""
+    cells = (f"<figure>{picture}<figcaption>{caption}</figcaption></figure>" for picture, caption in figures)
+    return f'<div class="gallery">{"".join(cells)}</div>'
+
+
+def _middle_slice(values: Array) -> Array:
+    return np.nan_to_num(values[len(values) // 2] if values.ndim == 4 else values)
+
+
+def _stretched(values: Array) -> Array:
+    return np.asarray((values - values.min()) / (float(np.ptp(values)) or 1))
+
+
+def _shaded(shares: Array, colours: Array) -> Array:
+    stops = np.linspace(0, 1, len(colours))
+    return np.stack([np.interp(shares, stops, channel) for channel in colours.T], axis=-1)
+
+
+def _image(pixels: Array) -> Image.Image:
+    pixels = np.rint(pixels).clip(0, 255).astype(np.uint8)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    return image
+
+
+def _plot(values: Array) -> Image.Image:
+    """The first few channels, each in a band of its own."""
+    channels = _stretched(values.reshape(len(values), -1)[:, : len(_PLOT_COLOURS)]).T
+    image = Image.new("RGB", (_PLOT_SIDE, _PLOT_SIDE), "#f3f5f8")
+    band, across = _PLOT_SIDE / len(channels), np.linspace(6, _PLOT_SIDE - 6, len(values))
+    for index, (channel, colour) in enumerate(zip(channels, _PLOT_COLOURS, strict=False)):
+        down = band * (index + 0.9 - 0.8 * channel)
+        ImageDraw.Draw(image).line(np.stack([across, down], axis=1).ravel().tolist(), colour, width=2)
+    return image.quantize(8)
+
+
+def _tag(image: Image.Image, description: str) -> str:
+    smooth = max(image.size) >= _SMOOTH_FROM
+    kind, file = "jpeg" if smooth and image.mode != "P" else "png", BytesIO()
+    image.save(file, kind, quality=88)
+    source = f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
+    words = text(description)
+    return f'<img{" class=smooth" * smooth} alt="{words}" title="{words}" src="{source}">'

@@ -1,0 +1,234 @@
+"""`report.html`: one offline page about a finished run."""
+
+import re
+from html import escape
+from pathlib import PurePath
+
+import numpy as np
+
+from cnnspec.data.dataset import Split
+from cnnspec.data.samples import Array, ImageFiles
+from cnnspec.data.wording import counted, sized
+from cnnspec.report.charts import Curve, line_chart
+from cnnspec.report.confusion import confusion_matrix, confusion_table
+from cnnspec.report.diagram import diagram_svg
+from cnnspec.report.page import page, remark, section, side_by_side, table, text, with_bar
+from cnnspec.report.pictures import FirstLayer, filter_picture, gallery, map_picture, sample_picture
+from cnnspec.report.scores import Scores
+from cnnspec.report.summary import summary_rows
+from cnnspec.report.verdict import Outcome, advice, findings
+
+_PICTURES = 22
+_MOST_SAMPLES = 110
+_FILTERS = 32
+
+
+def run_page(outcome: Outcome, spec: str, probabilities: Array | None, first: FirstLayer | None) -> str:
+    """`probabilities` are the test split's, and `first` is the first layer on training sample 0."""
+    dataset, scores = outcome.dataset, outcome.scores
+    sections = [_verdict(outcome), _training(outcome)]
+    if scores and dataset.test and probabilities is not None:
+        sections += [_classes(scores), _predictions(outcome, dataset.test, probabilities)]
+    sections += [_network(outcome), _first_layer(outcome, first) if first else "", _data(outcome)]
+    body = "".join([*sections, section("Spec", remark("It repeats this run."), f"<pre>{escape(spec)}</pre>")])
+    links = (
+        f'<a href="#{a}">{name}</a>' for a, name in re.findall(r'<section id="(.*?)"><h2>(.*?)</h2>', body)
+    )
+    name = PurePath(outcome.network.name).stem
+    title = (
+        f"{'A network' if name.startswith('<') else name} on {PurePath(dataset.name).name or dataset.name}"
+    )
+    return page(title, f"<h1>{text(title)}</h1><nav>{''.join(links)}</nav>{body}")
+
+
+def _verdict(outcome: Outcome) -> str:
+    seconds = sum(row["seconds"] for row in outcome.history)
+    figures = [
+        (f"{outcome.network.total_params:,}", "parameters"),
+        (
+            f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.1f} min",
+            f"for {counted(len(outcome.history), 'epoch')}",
+        ),
+    ]
+    if scores := outcome.scores:
+        figures[:0] = [
+            (f"{scores.accuracy:.1%}", "test accuracy"),
+            (f"{scores.baseline:.1%}", "majority baseline"),
+        ]
+    return section(
+        "Verdict",
+        f'<div class="figures">{"".join(f"<div><b>{v}</b>{name}</div>" for v, name in figures)}</div>',
+        side_by_side(
+            "".join(f"<p>{sentence}</p>" for sentence in findings(outcome)),
+            f"<b>What to change</b><ul>{''.join(f'<li>{each}</li>' for each in advice(outcome))}</ul>",
+        ),
+    )
+
+
+def _training(outcome: Outcome) -> str:
+    history = outcome.history
+    prefixes = {"training": "", "validation": "val_"} if "val_loss" in history[0] else {"training": ""}
+    kept = outcome.kept_epoch if outcome.kept_epoch < len(history) else None
+    charts = (
+        line_chart(
+            f"{key.capitalize()} by epoch",
+            [
+                Curve(name, [(row["epoch"], row[prefix + key]) for row in history])
+                for name, prefix in prefixes.items()
+            ],
+            percent=key == "accuracy",
+            marked=kept,
+        )
+        for key in ("loss", "accuracy")
+    )
+    forms = {
+        "epoch": "g",
+        "loss": ".4f",
+        "accuracy": ".2%",
+        "val_loss": ".4f",
+        "val_accuracy": ".2%",
+        "seconds": ".1f",
+    }
+    keys = [key for key in forms if key in history[0]]
+    rows = ([format(row[key], forms[key]) for key in keys] for row in history)
+    return section(
+        "Training",
+        side_by_side(*charts),
+        remark(
+            "Training figures are averages over each epoch, with any dropout and augmentation on. "
+            f"The saved model is that of epoch {outcome.kept_epoch}."
+        ),
+        table([key.replace("_", ". ").capitalize() for key in keys], rows, marked=outcome.kept_epoch - 1),
+    )
+
+
+def _classes(scores: Scores) -> str:
+    rows = (
+        [
+            text(c.name),
+            f"{c.precision:.1%}",
+            f"{c.recall:.1%}",
+            with_bar(f"{c.f1:.1%}", c.f1),
+            f"{c.support:,}",
+        ]
+        if c.support
+        else [text(c.name), "-", "-", "-", "0"]
+        for c in sorted(scores.per_class, key=lambda c: (not c.support, c.f1))
+    )
+    by_class = "<h3>By class, weakest first</h3>" + table(
+        ("Class", "Precision", "Recall", "F1", "Samples"), rows
+    )
+    matrix = (
+        "<h3>Confusion matrix</h3>"
+        + remark("A row is a true class and a column a predicted one. Blue is right, and red wrong.")
+        + confusion_matrix(scores)
+    )
+    confusions = "<h3>Commonest confusions</h3>" + confusion_table(
+        scores, 5 if len(scores.per_class) <= 12 else 15
+    )
+    if len(scores.per_class) <= 12:
+        return section("Classes", side_by_side(matrix, by_class + confusions))
+    return section("Classes", matrix, side_by_side(by_class, confusions))
+
+
+def _picture(outcome: Outcome, split: Split, index: int) -> str:
+    encoding = outcome.dataset.encoding
+    return sample_picture(
+        split.take([index])[0].reshape(encoding.picture_shape), encoding.peak, split.name(index)
+    )
+
+
+def _predictions(outcome: Outcome, test: Split, probabilities: Array) -> str:
+    classes, guesses, confidence = outcome.dataset.classes, probabilities.argmax(1), probabilities.max(1)
+
+    def figure(index: int) -> tuple[str, str]:
+        true, guess = text(classes[test.labels[index]]), text(classes[guesses[index]])
+        style, sign = ("right", "✓") if guesses[index] == test.labels[index] else ("wrong", "✗")
+        caption = (
+            f'<span title="{true}">{true}</span><span class="{style}" title="{guess}">{sign} {guess}</span>'
+            f'<span class="file">{confidence[index]:.0%} sure</span>'
+        )
+        if isinstance(test.samples, ImageFiles):
+            path = PurePath(test.name(index))
+            caption += f'<span class="file" title="{text(path)}">{text(path.name)}</span>'
+        return _picture(outcome, test, index), caption
+
+    wrong = np.flatnonzero(guesses != test.labels)
+    worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:_PICTURES]].tolist()
+    return section(
+        "Predictions",
+        "<h3>Most confident mistakes</h3>",
+        remark(
+            "The true label, then the predicted one. Wrong labels in the data show up here."
+            if worst
+            else "None."
+        ),
+        gallery(map(figure, worst)),
+        "<h3>True against predicted, on random test samples</h3>",
+        gallery(map(figure, np.random.default_rng(0).permutation(len(test))[:_PICTURES].tolist())),
+    )
+
+
+def _network(outcome: Outcome) -> str:
+    network = outcome.network
+    rows = [["input", sized(network.input_shape), "", ""]]
+    for label, nodes in summary_rows(network.layers):
+        costs = (
+            (sum(n.params for n in nodes), network.total_params),
+            (sum(n.macs for n in nodes), network.macs),
+        )
+        counts = (with_bar(f"{cost:,}", cost / total) if cost else "" for cost, total in costs)
+        rows.append([text(label), sized(nodes[-1].output_shape), *counts])
+    totals = remark(
+        f"{network.total_params:,} parameters ({network.trainable_params:,} trainable), and {network.macs:,} "
+        "multiply-adds a sample. A box gives a layer's output and parameters; a dashed one was inserted."
+    )
+    summary = table(("Layer", "Output", "Parameters", "Multiply-adds"), rows)
+    diagram = f'<div class="scroll">{diagram_svg(network)}</div>'
+    return section("Network", totals, f'<div class="beside">{diagram}<div>{summary}</div></div>')
+
+
+def _first_layer(outcome: Outcome, first: FirstLayer) -> str:
+    filters, picture_shape = first.filters[:_FILTERS], outcome.dataset.encoding.picture_shape
+    if filters.shape[1:] == (np.prod(picture_shape),):
+        filters = filters.reshape(-1, *picture_shape)
+    tiles = "".join(filter_picture(each, f"filter {number}") for number, each in enumerate(filters))
+    maps = [map_picture(each, f"map {number}") for number, each in enumerate(first.maps[:_FILTERS])]
+    if first.maps.ndim == 2:
+        maps = [map_picture(first.maps, "every unit's output")]
+    sample = _picture(outcome, outcome.dataset.train, 0)
+    slices = " A volume is shown by its middle slice." * (len(picture_shape) == 4)
+    return section(
+        "First layer",
+        remark(
+            f"{len(filters)} of {first.name}'s {len(first.filters):,} filters, each on its own scale.{slices}"
+        ),
+        side_by_side(
+            f'<h3>Filters</h3><div class="tiles">{tiles}</div>',
+            f'<h3>Feature maps, then their sample</h3><div class="tiles">{"".join(maps)}{sample}</div>',
+        ),
+    )
+
+
+def _data(outcome: Outcome) -> str:
+    dataset = outcome.dataset
+    splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in splits.items() if split)
+    order = np.random.default_rng(0).permutation(len(dataset.train))
+    each = max(1, 3 * _PICTURES // 2 // len(dataset.classes))
+    chosen = [
+        (name, index)
+        for number, name in enumerate(dataset.classes[:_MOST_SAMPLES])
+        for index in order[dataset.train.labels[order] == number][:each].tolist()
+    ]
+    return section(
+        "Data",
+        remark(
+            f"{len(dataset.classes):,} classes; {counts} samples. Here are some as the network gets them."
+        ),
+        *map(remark, dataset.notes),
+        gallery(
+            (_picture(outcome, dataset.train, i), f'<span title="{text(n)}">{text(n)}</span>')
+            for n, i in chosen
+        ),
+    )

@@ -1,0 +1,71 @@
+"""Opens a saved model and runs it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cnnspec.data.dataset import Split
+from cnnspec.data.model_card import ModelCard, probabilities
+from cnnspec.data.samples import Array, Progress
+from cnnspec.errors import RunError
+from cnnspec.runtime.framework import channels_last, keras, seeded
+
+_BATCH_VALUES = 2 << 20
+"""The widest layer's output for a batch: small enough for the allocator and the cache to reuse."""
+_LARGEST_BATCH = 256
+
+
+def load_model(path: Path) -> Any:
+    """Keras's safe mode refuses a file that holds code, whatever the host program allows."""
+    try:
+        # Layers draw seeds as they are built, which must not move the host's generator.
+        with channels_last(), seeded(0), keras.src.saving.serialization_lib.SafeModeScope(True):
+            return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+    except Exception as error:  # Keras raises many kinds of error on a damaged or foreign file.
+        reason = str(error).strip().splitlines() or [type(error).__name__]
+        raise RunError(f"{path} cannot be opened as a model: {reason[-1][:300]}") from error
+
+
+def batch_size(model: Any) -> int:
+    widest = max(math.prod(layer.output.shape[1:]) for layer in model.layers)
+    return int(min(max(_BATCH_VALUES // widest, 4), _LARGEST_BATCH))
+
+
+def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array]) -> Array:
+    """(samples, classes), for chunks of any length whose rows are fitted to the model's input."""
+    results = [np.zeros((0, len(card.classes)), np.float32)]
+    with channels_last():
+        for batch in _batches(chunks, batch_size(model)):
+            inputs = batch.reshape(-1, *card.input_shape).astype(np.float32, copy=False)
+            outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
+            results.append(probabilities(outputs, card.head))
+    return np.concatenate(results)
+
+
+def split_probabilities(model: Any, card: ModelCard, split: Split, progress: Progress | None = None) -> Array:
+    def chunks() -> Iterator[Array]:
+        step = batch_size(model)
+        for start in range(0, len(split), step):
+            end = min(start + step, len(split))
+            yield split.take(range(start, end))
+            if progress:
+                progress("Scoring", end, len(split))
+
+    return class_probabilities(model, card, chunks())
+
+
+def _batches(chunks: Iterable[Array], size: int) -> Iterator[Array]:
+    waiting: list[Array] = []
+    count = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        count += len(chunk)
+        if count >= size:
+            rows, whole = np.concatenate(waiting), count - count % size
+            yield from (rows[start : start + size] for start in range(0, whole, size))
+            waiting, count = [rows[whole:]], count - whole
+    if count:
+        yield np.concatenate(waiting)

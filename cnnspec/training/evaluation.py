@@ -1,0 +1,97 @@
+"""`cnnspec.evaluate` and `cnnspec.predict`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cnnspec.data.inputs import gather
+from cnnspec.data.model_card import ModelCard, model_path, read_card
+from cnnspec.data.samples import Progress
+from cnnspec.data.scoring_split import scoring_split
+from cnnspec.data.survey import survey
+from cnnspec.data.wording import listed
+from cnnspec.errors import DataError, RunError, UsageError
+from cnnspec.report.predictions import Predictions
+from cnnspec.report.scores import Scores, score
+from cnnspec.runtime.named_download import download
+
+if TYPE_CHECKING:
+    from cnnspec.training.run import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Scores):
+    split: str
+    """What was scored: `test`, `validation`, `held-out` or `all`."""
+    notes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"split": self.split, "notes": list(self.notes)}
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: accuracy {self.accuracy:.2%} on {self.samples:,} samples ({self.split})>"
+
+
+def evaluate(
+    run: "Run | str | os.PathLike[str]", data: Any, *, progress: Progress | None = None
+) -> Evaluation:
+    """Scores a run, run folder or `.keras` file on a named set, a path or arrays.
+
+    Data with a test split is scored on that, and the training data on what training held out of it.
+    """
+    card, open_model = _opened(run)
+    name, split, notes = scoring_split(survey(data, download=download), card, progress)
+    from cnnspec.runtime.inference import split_probabilities
+
+    scores = score(split.labels, split_probabilities(open_model(), card, split, progress), card.classes)
+    return Evaluation(**vars(scores), split=name, notes=tuple(notes))
+
+
+def predict(
+    run: "Run | str | os.PathLike[str]",
+    inputs: Any,
+    *,
+    top: int = 1,
+    skip_unreadable: bool = False,
+    progress: Progress | None = None,
+) -> Predictions:
+    """Labels image files, folders, data files, arrays or Pillow images: one of them, or a list.
+
+    An unreadable file inside a folder is listed in the result's `unreadable`. One that is named by itself
+    raises DataError, unless `skip_unreadable`, so that results line up with the paths that were given.
+    """
+    if top < 1:
+        raise UsageError(f"top is a number of classes from 1 up, not {top}")
+    card, open_model = _opened(run)
+    found = gather(inputs, card.encoding)
+    from cnnspec.runtime.inference import class_probabilities
+
+    probabilities = class_probabilities(open_model(), card, found.chunks(progress))
+    refused = [name for name in found.unreadable if name in found.named or not found.names]
+    if refused and not skip_unreadable:
+        raise DataError(f"cannot read {listed(f'{name} ({found.unreadable[name]})' for name in refused)}")
+    return Predictions(found.names, probabilities, card.classes, top, found.unreadable, found.notes)
+
+
+def _opened(run: "Run | str | os.PathLike[str]") -> tuple[ModelCard, Callable[[], Any]]:
+    """The model opens later, so that a fault in the data is told without waiting for the framework."""
+    if not isinstance(run, str | os.PathLike):
+        if not hasattr(run, "card"):
+            raise UsageError(f"give a Run, a run folder or a `.keras` file, not {type(run).__name__}")
+        return run.card, lambda: run.model
+    path = model_path(run)
+    card = read_card(path)
+
+    def open_model() -> Any:
+        from cnnspec.runtime.inference import load_model
+
+        model = load_model(path)
+        units = max(2, model.output_shape[-1])
+        if model.input_shape[1:] != card.input_shape or units != len(card.classes):
+            raise RunError(
+                f"{path} is damaged: its model does not suit the input and classes that it records"
+            )
+        return model
+
+    return card, open_model
