@@ -82,7 +82,8 @@ def test_the_library_raises_when_the_others_never_come(data, tmp_path):
     program = f"""
 import sys, cnnspec
 try:
-    cnnspec.train({SPEC!r}, {str(data)!r}, hosts=2, host_index=0, coordinator={free_address()!r}, host_timeout=2)
+    meeting = dict(hosts=2, host_index=0, coordinator={free_address()!r}, host_timeout=2)
+    cnnspec.train({SPEC!r}, {str(data)!r}, **meeting)
 except cnnspec.RunError as error:
     print(error, "jax" in sys.modules)
 """

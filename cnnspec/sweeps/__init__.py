@@ -1,0 +1,1 @@
+"""Trains variants of a spec, and ranks them on the validation data."""

@@ -1,0 +1,117 @@
+"""Turns values into requests, and finds out which can be trained. Loads no framework."""
+
+from dataclasses import replace
+from typing import Any
+
+from cnnspec.compiler.lower import lower
+from cnnspec.compiler.settings import TrainSettings
+from cnnspec.compiler.spec import read_options
+from cnnspec.data.dataset import Dataset
+from cnnspec.data.survey import Survey
+from cnnspec.errors import CnnspecError, DataError, UsageError
+from cnnspec.language.diagnostics import SpecError
+from cnnspec.language.syntax import Option
+from cnnspec.report.sweep_results import Variant
+from cnnspec.sweeps.space import Space, Values
+from cnnspec.training.plan import Plan, check_against, load_for, make_plan, survey_for
+from cnnspec.training.request import SETTINGS, Request
+from cnnspec.training.watcher import Watcher
+
+# Variants that differ in input or split need the data in another form. Each form takes its own memory.
+_KEPT_DATASETS = 3
+
+
+class Checker:
+    def __init__(self, base: Request, space: Space, watcher: Watcher) -> None:
+        self._base, self._names, self._watcher = base, space.varied, watcher
+        constants = {
+            argument.key.text
+            for statement in base.spec.statements
+            if statement.keyword == "let"
+            for argument in statement.arguments
+            if isinstance(argument, Option)
+        }
+        self._settings = {*SETTINGS, "augment"} & space.axes.keys() - constants
+        if both := self._settings & base.overrides.keys():
+            raise UsageError(f"`{min(both)}` is given both as a flag and with `--set`; keep one")
+        # Mistakes that every variant would share are told once, as `check` tells them.
+        unknown = space.axes.keys() - constants - self._settings
+        if unknown:
+            self.request(dict.fromkeys(unknown, "1")).header()
+        self.faults: list[CnnspecError] = []
+        self._found: Survey | None = None
+        self._source: str | None = None
+        self._checked: dict[tuple[str, ...], Variant] = {}
+        self._distinct: dict[str, Variant] = {}
+        self._datasets: dict[tuple[Any, ...], Dataset] = {}
+        self.splits: set[tuple[float | None, int]] = set()
+
+    def request(self, values: Values) -> Request:
+        settings = {name: value for name, value in values.items() if name in self._settings}
+        given = read_options(set={name: values[name] for name in values if name not in settings}).set
+        options = self._base.options._replace(set={**self._base.options.set, **given})
+        return replace(self._base, options=options, overrides={**self._base.overrides, **settings})
+
+    def check(self, values: Values) -> Variant:
+        """The same record whenever the values are the same; `dropped`, with the reason, if unfit."""
+        key = tuple(values.values())
+        if key not in self._checked:
+            variant = self._checked[key] = Variant(values)
+            self._examine(variant)
+        return self._checked[key]
+
+    def _examine(self, variant: Variant) -> None:
+        try:
+            request = self.request(variant.values)
+            header = request.header()
+        except CnnspecError as fault:
+            return self._drop(variant, fault)
+        found = self._survey(request, header.train)
+        try:
+            if header.train.validation == 0:
+                raise UsageError("a sweep ranks on the validation data, but `validation 0` turns that off")
+            network, _, _ = check_against(request, found)
+        except CnnspecError as fault:
+            return self._drop(variant, fault)
+        variant.params, variant.macs = network.total_params, network.macs
+        twin = self._distinct.setdefault(repr((lower(network), header.train, header.augment)), variant)
+        if twin is not variant:
+            variant.status = "dropped"
+            variant.reason = f"the same network and settings as {twin.label(self._names)}"
+        self.splits.add((header.train.validation, header.train.seed or 0))
+        return None
+
+    def _drop(self, variant: Variant, fault: CnnspecError) -> None:
+        self.faults.append(fault)
+        variant.status, variant.reason = "dropped", reason_of(fault)
+
+    def _survey(self, request: Request, settings: TrainSettings) -> Survey:
+        source = settings.data if request.data is None else None
+        if self._found is None:
+            self._found, self._source = survey_for(request), source
+        elif source != self._source:
+            raise UsageError("variants are ranked on the same samples, so `data` cannot differ among them")
+        return self._found
+
+    def plan(self, variant: Variant) -> Plan:
+        request, found = self.request(variant.values), self._found
+        assert found is not None
+        network, _, _ = check_against(request, found)
+        asked = request.header().train
+        key = (network.input_shape, asked.fit, asked.validation, asked.seed or 0)
+        if key not in self._datasets:
+            if len(self._datasets) == _KEPT_DATASETS:
+                del self._datasets[next(iter(self._datasets))]
+            self._datasets[key] = load_for(request, found, network, self._watcher)
+        if self._datasets[key].validation is None:
+            raise DataError(
+                "a sweep ranks on validation data, and there are too few samples to set any aside"
+            )
+        return make_plan(request, self._watcher, found, self._datasets[key])
+
+
+def reason_of(fault: CnnspecError) -> str:
+    if isinstance(fault, SpecError):
+        first = next(found for found in fault.diagnostics if found.severity == "error")
+        return first.message if first.file == "--set" else f"line {first.line}: {first.message}"
+    return str(fault)

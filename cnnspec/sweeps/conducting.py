@@ -1,0 +1,122 @@
+"""One sweep, from a request to a tested winner and the comparison."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from math import inf
+from pathlib import Path
+
+from cnnspec.errors import MissingExtraError, RunError, UsageError
+from cnnspec.report.sweep_page import sweep_page
+from cnnspec.report.sweep_results import Variant, curves_csv, ranked, results_csv
+from cnnspec.sweeps.checking import Checker
+from cnnspec.sweeps.halving import halve
+from cnnspec.sweeps.ledger import SWEEP, Ledger
+from cnnspec.sweeps.progress import SweepWatcher
+from cnnspec.sweeps.result import Sweep
+from cnnspec.sweeps.runner import Runner
+from cnnspec.sweeps.space import Space
+from cnnspec.training.folder import Folder
+from cnnspec.training.request import Request
+from cnnspec.training.train import Conduct, request_stem
+from cnnspec.training.watcher import Watcher
+
+MOST_VARIANTS = 1000
+
+
+def sweep(
+    request: Request,
+    vary: Mapping[str, object],
+    trials: int | None,
+    full: bool,
+    conduct: Conduct,
+    watcher: Watcher,
+) -> Sweep:
+    conduct.check()
+    request = request.under(conduct.earlier_flags(SWEEP))
+    if conduct.out and Folder(conduct.out).has(SWEEP):
+        earlier = Folder(conduct.out).read_json(SWEEP)
+        vary, trials, full = vary or earlier["set"], trials or earlier["trials"], full or earlier["full"]
+    space = Space.of(vary)
+    _check_size(space, trials)
+    shown = SweepWatcher(watcher, space.varied)
+    with ExitStack() as stack:
+        stack.callback(watcher.close)
+        checker = Checker(request, space, watcher)
+        grid = [checker.check(values) for values in space.grid()] if space.size <= MOST_VARIANTS else []
+        fit = [variant for variant in grid if variant.status != "dropped"]
+        if trials:
+            from cnnspec.sweeps.search import Search
+
+            search = Search(space, checker, fit if grid else None, trials)
+        first = search.untried() if trials else next(iter(fit), None)
+        if grid:
+            shown.checked(grid)
+        if first is None:
+            raise checker.faults[0]
+        shown.loaded(checker.plan(first))
+        if len(checker.splits) > 1:
+            watcher.note("The variants differ in `seed` or `validation`, so in the samples that rank them.")
+
+        folder = conduct.claim(stack, f"{request_stem(request)}-sweep", SWEEP)
+        scratch = folder or Folder(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cnnspec-"))))
+        asked = {"flags": dict(request.overrides), "set": space.written, "trials": trials, "full": full}
+        ledger = Ledger(scratch, asked)
+        for variant in grid:
+            if not trials or variant.status == "dropped":
+                ledger.enrol(variant)
+        try:
+            # Only now, with everything checked, is the framework loaded.
+            runner = stack.enter_context(closing(Runner(checker, ledger, shown, conduct.optimize)))
+            ledger.save()  # Not before the runner has found that the earlier work is of this spec.
+            shown.say(f"training on {runner.device.description}")
+            if ledger.begun:
+                watcher.note(
+                    f"Resuming, with {sum(len(each['history']) for each in ledger.begun)} epochs done."
+                )
+            if trials:
+                search.run(runner, ledger, full, first)
+            else:
+                halve(runner, fit, shown, full)
+            run = runner.test_and_save(_winner(runner, ledger), folder and Folder(folder.path / "best"))
+        except KeyboardInterrupt:
+            if folder:
+                watcher.note(f"Stopped. Go on with `--resume --out {folder.path}`.")
+            raise
+        result = Sweep(ranked(ledger.variants), run, folder.path if folder else None)
+        if folder:
+            _write_comparison(folder, result, space.varied, request_stem(request))
+        shown.finished(result)
+        return result
+
+
+def _check_size(space: Space, trials: int | None) -> None:
+    if trials is None:
+        if space.size > MOST_VARIANTS:
+            size = "no end of" if space.size == inf else f"{space.size:,}"
+            raise UsageError(
+                f"that makes {size} variants, and a grid has at most {MOST_VARIANTS:,}; "
+                "add `--trials N` to search among them"
+            )
+    elif not 1 <= trials <= MOST_VARIANTS:
+        raise UsageError(f"`--trials` is from 1 to {MOST_VARIANTS:,}, not {trials}")
+    elif find_spec("optuna") is None:
+        raise MissingExtraError("`--trials`", "search")
+
+
+def _winner(runner: Runner, ledger: Ledger) -> Variant:
+    # If the finalists all diverged, those that they beat get their turn after all.
+    while (best := ranked(ledger.variants)[0]).status in ("stopped", "training"):
+        best.status, best.reason = "training", ""
+        runner.advance(best, 1)
+    if best.status != "finished":
+        raise RunError(f"no variant could be trained to the end: {best.reason}")
+    return best
+
+
+def _write_comparison(folder: Folder, result: Sweep, names: list[str], title: str) -> None:
+    folder.write_text("results.csv", results_csv(result.variants, names))
+    folder.write_text("curves.csv", curves_csv(result.variants, names))
+    page = sweep_page(title, result.variants, names, result.run.scores, result.remarks)
+    folder.write_text("report.html", page)

@@ -1,0 +1,83 @@
+"""Shows a sweep to a person, through the watcher that would show a run."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from cnnspec.data.wording import counted, printable
+from cnnspec.report.sweep_results import Variant, ranking_table
+from cnnspec.sweeps.result import Sweep
+from cnnspec.training.plan import Plan
+from cnnspec.training.progress import LineWatcher
+from cnnspec.training.watcher import Pace, Watcher
+
+_MOST_DROPPED = 20
+
+
+class _Training(Watcher):
+    def __init__(self, lines: LineWatcher, label: str) -> None:
+        self._lines, self._label = lines, label
+
+    def advanced(self, pace: Pace) -> None:
+        self._lines.show(
+            f"{self._label}  epoch {pace.epoch}/{pace.epochs}", pace.share, f"loss {pace.loss:.3f}"
+        )
+
+
+class SweepWatcher:
+    def __init__(self, inner: Watcher, names: Sequence[str]) -> None:
+        self.inner, self._names = inner, names
+        self._lines = inner if isinstance(inner, LineWatcher) else None
+
+    def say(self, text: str | Text, style: str = "") -> None:
+        if self._lines:
+            self._lines.say(text, style)
+
+    def of(self, variant: Variant) -> Watcher:
+        return _Training(self._lines, variant.label(self._names)) if self._lines else self.inner
+
+    def checked(self, variants: Sequence[Variant]) -> None:
+        dropped = [variant for variant in variants if variant.status == "dropped"]
+        self.say(f"{counted(len(variants), 'variant')} checked, {len(dropped) or 'none'} dropped")
+        for variant in dropped[:_MOST_DROPPED]:
+            self.say(f"  {variant.label(self._names)}: {printable(variant.reason)}", "yellow")
+        if len(dropped) > _MOST_DROPPED:
+            self.say(f"  and {len(dropped) - _MOST_DROPPED:,} more, in results.csv", "yellow")
+
+    def loaded(self, plan: Plan) -> None:
+        dataset, samples = plan.dataset, plan.samples
+        self.say(
+            f"{printable(dataset.name)}: {len(dataset.classes)} classes; "
+            f"{samples['train']:,} train, {samples['validation']:,} validation"
+        )
+        for note in dataset.notes:
+            self.say(note, "dim")
+
+    def round_began(self, variants: int, share: float) -> None:
+        reach = "in full" if share == 1 else f"to 1/{round(1 / share)} of their epochs"
+        self.say(f"\ntraining {counted(variants, 'variant')} {reach}", "bold")
+
+    def advanced(self, variant: Variant) -> None:
+        label = variant.label(self._names)
+        if variant.status == "failed":
+            self.say(f"{label}  failed: {printable(variant.reason)}", "yellow")
+        else:
+            latest = variant.history[-1]
+            self.say(
+                f"{label}  epoch {variant.epochs_trained}/{variant.epochs}  loss {latest['loss']:.3f}  "
+                f"val {latest['val_loss']:.3f} {latest['val_accuracy']:.1%}"
+            )
+
+    def finished(self, sweep: Sweep) -> None:
+        if not self._lines:
+            return
+        self._lines.close()
+        self._lines.console.print(ranking_table(sweep.variants, self._names))
+        for remark in sweep.remarks:
+            self.say(remark, "dim")
+        self.say(Text.assemble("\nwinner: ", (sweep.winner.label(self._names), "bold green")))
+        if scores := sweep.run.scores:
+            low, high = scores.interval
+            self.say(f"test accuracy {scores.accuracy:.2%} (95%: {low:.1%} to {high:.1%})")
+        if sweep.folder:
+            self.say(f"its run folder: {sweep.run.folder}\nall variants: {sweep.folder / 'report.html'}")
