@@ -102,10 +102,15 @@ class Network:
 
     def summary(self, *, width: int = 80, fold: bool = True) -> str:
         """The table that `cnnspec check` prints."""
-        # The one import against the grain: the public record offers what the report package draws.
+        # Against the grain, here and below: the public record offers what the report package draws.
         from cnnspec.report.summary import summary_text
 
         return summary_text(self, width=width, fold=fold)
+
+    def _repr_html_(self) -> str:
+        from cnnspec.report.notebook_html import network_html
+
+        return network_html(self)
 
     def to_json(self) -> dict[str, Any]:
         """What `cnnspec check --json` prints, as plain dicts and lists."""

@@ -14,7 +14,6 @@ from cnnspec.compiler.spec import Spec, read_spec
 from cnnspec.errors import CnnspecError, UsageError
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.source import Source
-from cnnspec.report.terminal import _coloured
 
 _FOR_CHECKING = ("name", "input", "classes", "set")
 
@@ -28,8 +27,8 @@ class CellError(CnnspecError):
 
     def _render_traceback_(self) -> list[str]:
         if isinstance(self.fault, SpecError):
-            return ["\n\n".join(diagnostic.render(_coloured) for diagnostic in self.fault.diagnostics)]
-        return [f"{_coloured('error', 'error')}: {self.fault}"]
+            return ["\n\n".join(map(str, self.fault.diagnostics))]
+        return [f"error: {self.fault}"]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -10,21 +10,35 @@ from typing import TYPE_CHECKING
 
 from cnnspec.compiler.network import Network
 from cnnspec.layers.base import show
+from cnnspec.report.charts import Curve, line_chart
+from cnnspec.report.diagram import diagram_svg
+from cnnspec.report.page import table, text, with_bar
 from cnnspec.report.summary import Row, byte_size, summary_rows
 
 if TYPE_CHECKING:
     from cnnspec.report.scores import Scores
 
 _MOST_CLASSES = 20
+_MOST_LAYERS_DRAWN = 500
 _STYLE = """<style>
 div.cnnspec table { margin: 0.5em 0; border-collapse: collapse; font-variant-numeric: tabular-nums }
 div.cnnspec table :is(th, td) { padding: 0.25em 0.7em; text-align: right; white-space: nowrap }
-div.cnnspec table :is(th, td):first-child { text-align: left }
+div.cnnspec table .name { text-align: left; max-width: 22em; overflow: hidden; text-overflow: ellipsis }
 div.cnnspec table th { border-bottom: 1px solid #8888 }
 div.cnnspec p { margin: 0.4em 0 }
 div.cnnspec small { font-size: inherit; opacity: 0.7 }
 div.cnnspec summary { cursor: pointer; margin: 0.3em 0 }
-div.cnnspec .share { display: inline-block; width: 3em; height: 0.6em; margin-left: 0.6em }
+div.cnnspec .bar { display: inline-block; width: 3em; height: 0.6em; margin-left: 0.6em; background: #8883 }
+div.cnnspec .bar i { display: block; height: 100%; background: #4c8fd6 }
+div.cnnspec .scroll { overflow-x: auto; max-width: 100% }
+div.cnnspec .scroll > svg { max-width: none }
+div.cnnspec .scroll > svg > rect { fill: none }
+div.cnnspec .beside { display: flex; flex-wrap: wrap; gap: 0 2em; align-items: flex-start }
+div.cnnspec .chart { flex: 1 1 300px; max-width: 520px; margin: 0.5em 0 }
+div.cnnspec .chart h3 { margin: 0; font-size: 1em; font-weight: bold }
+div.cnnspec .chart svg { width: 100%; height: auto; fill: currentColor; font-size: 14px }
+div.cnnspec .chart path:not([stroke-dasharray]) { stroke: #8884 }
+div.cnnspec .legend i { display: inline-block; width: 1em; margin: 0.25em 0.4em; border-top: 3px solid }
 </style>"""
 _LINE_STYLES = {"dim": "opacity: 0.7", "yellow": "color: #b8770b", "cyan": "color: #1590a8"}
 
@@ -37,14 +51,19 @@ def network_html(network: Network) -> str:
         f"<b>{network.macs:,}</b> multiply-adds a sample",
         f"about {byte_size(network.memory())} to train at batch {network.batch}",
     ]
-    parts = [f"<p>{' · '.join(facts)}</p>", _layer_table(network, rows)]
+    parts = [f"<p>{' · '.join(facts)}</p>"]
     assumed = [f"an input of {show(network.input_shape)}"] if network.input_assumed else []
     assumed += [f"{network.classes} classes"] if network.classes_assumed else []
     if assumed:
         parts.append(f"<p><small>Assumed until the data is known: {' and '.join(assumed)}.</small></p>")
     if network.diagnostics:
         parts.append(log_html([("\n\n".join(map(str, network.diagnostics)), "yellow")]))
-    if len(rows) < len(network.layers):
+    is_drawn, is_folded = len(network.layers) <= _MOST_LAYERS_DRAWN, len(rows) < len(network.layers)
+    diagram = f'<div class="scroll">{diagram_svg(network)}</div>' if is_drawn else ""
+    parts.append(f'<div class="beside">{_layer_table(network, rows)}{"" if is_folded else diagram}</div>')
+    if is_folded and diagram:
+        parts.append(_details("Diagram", diagram))
+    if is_folded:
         unfolded = _layer_table(network, summary_rows(network.layers, fold=False))
         parts.append(_details(f"All {len(network.layers):,} layers", unfolded))
     return _piece(parts)
@@ -59,21 +78,23 @@ def run_html(
         parts = [
             f"<p><b>Test accuracy {scores.accuracy:.2%}</b> <small>(95%: {low:.1%} to {high:.1%})</small> · "
             f"loss {scores.loss:.4f} · {scores.samples:,} samples</p>",
-            _class_table(scores),
         ]
+    parts.append(f'<div class="beside">{_chart(history, "loss")}{_chart(history, "accuracy")}</div>')
+    if scores:
+        parts.append(_class_table(scores))
     parts.append(_details("The spec that repeats this run", log_html([(spec.strip(), "")])))
     if folder:
-        parts.append(f"<p><small>Run folder: {escape(str(folder))}</small></p>")
+        parts.append(f"<p><small>Run folder: {text(folder)}</small></p>")
     return _piece(parts)
 
 
 def log_html(lines: Iterable[tuple[str, str]]) -> str:
     """Lines of text, each with the name of its style in a terminal."""
     spans = (
-        f'<span style="{_LINE_STYLES[style]}">{escape(text)}</span>'
+        f'<span style="{_LINE_STYLES[style]}">{escape(line)}</span>'
         if style in _LINE_STYLES
-        else escape(text)
-        for text, style in lines
+        else escape(line)
+        for line, style in lines
     )
     return '<pre style="margin: 0; white-space: pre-wrap">' + "\n".join(spans) + "</pre>"
 
@@ -92,15 +113,14 @@ def _details(title: str, content: str) -> str:
     return f"<details><summary>{title}</summary>{content}</details>"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    head = "".join(f"<th>{heading}</th>" for heading in headings)
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-
-
-def _with_bar(text: str, share: float) -> str:
-    fill = f"linear-gradient(to right, #4c8fd6 {share:.1%}, #8883 0)"
-    return f'{text}<span class="share" title="{share:.1%}" style="background: {fill}"></span>'
+def _chart(history: Sequence[Mapping[str, float]], measure: str) -> str:
+    keys = {"training": measure, "validation": f"val_{measure}"}
+    curves = [
+        Curve(label, [(row["epoch"], row[key]) for row in history])
+        for label, key in keys.items()
+        if key in history[0]
+    ]
+    return line_chart(f"{measure.capitalize()} by epoch", curves, percent=measure == "accuracy")
 
 
 def _layer_table(network: Network, rows: Sequence[Row]) -> str:
@@ -109,12 +129,12 @@ def _layer_table(network: Network, rows: Sequence[Row]) -> str:
     for label, nodes in rows:
         costs = sum(node.params for node in nodes), sum(node.macs for node in nodes)
         counts = (
-            _with_bar(f"{cost:,}", cost / total) if cost else ""
+            with_bar(f"{cost:,}", cost / total) if cost else ""
             for cost, total in zip(costs, totals, strict=True)
         )
         field = nodes[-1].receptive_field
-        cells.append([escape(label), show(nodes[-1].output_shape), *counts, show(field) if field else "all"])
-    return _table(("Layer", "Output", "Parameters", "Multiply-adds", "Field"), cells)
+        cells.append([text(label), show(nodes[-1].output_shape), *counts, show(field) if field else "all"])
+    return table(("Layer", "Output", "Parameters", "Multiply-adds", "Field"), cells)
 
 
 def _class_table(scores: "Scores") -> str:
@@ -124,13 +144,13 @@ def _class_table(scores: "Scores") -> str:
     )
     rows = (
         (
-            escape(c.name),
+            text(c.name),
             f"{c.precision:.1%}",
             f"{c.recall:.1%}",
-            _with_bar(f"{c.f1:.1%}", c.f1),
+            with_bar(f"{c.f1:.1%}", c.f1),
             f"{c.support:,}",
         )
         for c in shown
     )
     first = "Class" if shown is tested else f"The weakest {len(shown)} of {len(tested):,} classes"
-    return _table((first, "Precision", "Recall", "F1", "Samples"), rows)
+    return table((first, "Precision", "Recall", "F1", "Samples"), rows)
