@@ -15,6 +15,9 @@ from cnnspec.layers.call import Call
 from cnnspec.layers.registry import register_layer
 
 if TYPE_CHECKING:
+    from cnnspec.exporting.export import export
+    from cnnspec.importing.convert import from_keras
+    from cnnspec.importing.weights import copy_weights
     from cnnspec.sweeps.api import sweep
     from cnnspec.training.api import train
     from cnnspec.training.evaluation import evaluate, predict
@@ -23,7 +26,10 @@ if TYPE_CHECKING:
 # These need NumPy, which checking does without, so they are imported on first use.
 _DEFERRED = {
     "Run": "training.run",
+    "copy_weights": "importing.weights",
     "evaluate": "training.evaluation",
+    "export": "exporting.export",
+    "from_keras": "importing.convert",
     "open_run": "training.run",
     "predict": "training.evaluation",
     "sweep": "sweeps.api",
@@ -45,7 +51,10 @@ __all__ = [
     "Weight",
     "check",
     "compile",
+    "copy_weights",
     "evaluate",
+    "export",
+    "from_keras",
     "load",
     "open_run",
     "parse",

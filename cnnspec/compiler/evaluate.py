@@ -9,7 +9,7 @@ from typing import Any
 from cnnspec.compiler.graph import Output
 from cnnspec.compiler.scope import UNKNOWN, Scope
 from cnnspec.language.diagnostics import Fix, Mistake
-from cnnspec.language.limits import MAX_NUMBER
+from cnnspec.language.limits import MAX_LIST, MAX_NUMBER
 from cnnspec.language.literals import write_value
 from cnnspec.language.source import Span
 from cnnspec.language.suggestions import listed, quoted, unknown_word
@@ -95,8 +95,10 @@ class Evaluator:
         if not group.callee and len(items) == 1:
             return items[0]
         # Without this, a few `let`s could each double a value's size.
-        if _leaves((*items, *named.values())) > 16:
-            raise Mistake("bad-value", "this has too many parts", group.span, help="a size has at most four")
+        is_list = not group.callee and all(type(item) in (int, float) for item in items)
+        if _leaves((*items, *named.values())) > (1 + MAX_LIST if is_list else 16):
+            help = f"a size has at most four, and a list of numbers {MAX_LIST:,}"
+            raise Mistake("bad-value", "this has too many parts", group.span, help=help)
         return Applied(group.callee.text, items, named) if group.callee else items
 
     def _numbers(self, arguments: Sequence[Argument], scope: Scope) -> list[Any] | None:

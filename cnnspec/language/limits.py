@@ -15,6 +15,9 @@ MAX_EXPANSION = 400_000
 
 MAX_NUMBER = 10**15
 
+MAX_LIST = 512
+"""Numbers between one pair of parentheses."""
+
 MAX_VALUES = 10**10
 """In one layer's output for one sample, and in one layer's weights."""
 

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Layer, Stage, Weight, given, show, unless
+from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, show, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NON_NEGATIVE, choice
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 FUNCTIONS = (
     *("relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "celu", "gelu", "silu", "mish", "glu"),
@@ -27,6 +30,7 @@ class Activation(Layer):
     """An activation on its own. Each function is a statement: `relu`, `leaky_relu 0.1`, `softmax`."""
 
     word = "activation"
+    keras_classes = ("Activation", "ReLU", "LeakyReLU", "ELU", "PReLU", "Softmax", "ThresholdedReLU")
     examples = (
         "input 8x8x4; relu; leaky_relu 0.1; elu 0.5; relu max=4; threshold 0.5",
         "input 8x8x4; prelu; prelu shared; glu; activation softmax",
@@ -44,6 +48,32 @@ class Activation(Layer):
     @classmethod
     def words(cls) -> Mapping[str, Mapping[str, Any]]:
         return {cls.word: {}} | {word: {"function": ACTIVATION.convert(word)} for word in ACTIVATION.words}
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        if config.kind == "Activation":
+            ending = config.activation()
+            return {"function": ending["activation"], "slope": ending.get("slope")}
+        if config.kind == "LeakyReLU":
+            return {"function": "leaky_relu", "slope": config.get("negative_slope", config.get("alpha", 0.3))}
+        if config.kind == "ELU":
+            return {"function": "elu", "alpha": unless(1, config.get("alpha"))}
+        if config.kind == "ThresholdedReLU":
+            return {"function": "threshold", "level": config.get("theta")}
+        if config.kind == "Softmax":
+            config.require_channel_axis(shape)
+            return {"function": "softmax"}
+        if config.kind == "PReLU":
+            if config.initializer("alpha_initializer") not in (None, "zeros"):
+                raise config.refusal("alpha_initializer")
+            config.require("shared_axes", (), tuple(range(1, len(shape))))
+            return {"function": "prelu", "shared": bool(config.get("shared_axes"))}
+        if (cap := config.get("max_value")) is not None:
+            return {"function": "relu6"} if cap == 6 else {"function": "relu", "max": cap}
+        if slope := config.get("negative_slope"):
+            return {"function": "leaky_relu", "slope": slope}
+        level = config.get("threshold")
+        return {"function": "threshold", "level": level} if level else {"function": "relu"}
 
     @property
     def kind(self) -> str:

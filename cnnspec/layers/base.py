@@ -2,10 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.call import Call, Shape
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
+
+Fields = dict[str, Any]
+"""A statement's arguments by field name, as a spec would give them. None leaves one at its default."""
 
 
 class Weight(NamedTuple):
@@ -43,11 +49,18 @@ class Layer(ABC):
     """Fields that are written before those of a base class."""
     needs_vector: ClassVar[bool] = False
     """Whether a flatten is inserted when a feature map comes in."""
+    keras_classes: ClassVar[Sequence[str]] = ()
+    """The Keras layers that `from_keras` reads, without their rank: `Conv` for `Conv2D`."""
 
     @classmethod
     def words(cls) -> Mapping[str, Mapping[str, Any]]:
         """The words that start this statement, each with the fields that it fills in."""
         return {cls.word: {}}
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+        """The way back from a Keras layer; None leaves it to another kind. An unread option is an error."""
+        return {}
 
     @property
     def kind(self) -> str:

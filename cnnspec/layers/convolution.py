@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Stage, Weight, Window, given, per_axis, show, spatial_rank, unless
+from cnnspec.layers.base import Fields, Stage, Weight, Window, given, per_axis, show, spatial_rank, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
@@ -14,6 +14,9 @@ from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.shaping import Pad
 from cnnspec.layers.values import COUNT, SIZE, choice
 from cnnspec.layers.windows import dilated, slide
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,18 @@ class Convolution(Linear):
         self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
     ) -> Sequence[Call | Stage]:
         """The Keras calls, given the options that place the window."""
+
+    @classmethod
+    def sliding_fields(cls, config: "KerasConfig") -> Fields:
+        config.require("padding", "valid", "same")
+        kernel = config.get("kernel_size")
+        return cls.closing_fields(config) | {
+            "kernel": kernel,
+            # A window of one position is never padded.
+            "padding": config.get("padding") if max(kernel) > 1 else None,
+            "stride": config.size("strides"),
+            "dilation": config.size("dilation_rate"),
+        }
 
     def refuse_stride_with_dilation(self) -> None:
         if max(self.stride) > 1 and max(self.dilation) > 1:
@@ -75,15 +90,28 @@ class Conv(Convolution):
     """A convolution."""
 
     word = "conv"
+    keras_classes = ("Conv", "Dense")
     leading = ("filters",)
     examples = (
         "input 16x16x4; conv 8 3x3 relu; conv 8 1x5 same bn relu stride=2; conv 4 3 full dilation=2 groups=2",
-        "input 200x4; conv 10 5 same relu",
+        "input 200x4; conv 10 5 same relu; conv 4 1 bn scale=false",
         "input 8x8x8x1; conv 4 3x3x3 bias=false init=normal(stddev=0.02) l1=1e-5 activity_l2=1e-6",
     )
 
     filters: int = argument(COUNT, "outgoing channels")
     groups: int = option(COUNT, "must divide the incoming channels and the filters", 1)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+        if config.kind == "Conv":
+            own = {"filters": config.get("filters"), "groups": config.get("groups")}
+            return own | cls.sliding_fields(config) | cls.kernel_fields(config, "kernel")
+        if len(shape) == 1:
+            return None
+        # Keras's `Dense` maps each position of a feature map by itself, as a 1x1 convolution does.
+        config.require("kernel_constraint", None)
+        own = {"filters": config.get("units"), "kernel": (1,) * (len(shape) - 1)}
+        return own | cls.closing_fields(config) | cls.kernel_fields(config, "kernel")
 
     def validate(self) -> None:
         super().validate()
@@ -114,12 +142,19 @@ class DepthwiseConv(Convolution):
     """Convolves each channel by itself. Keras has none in 3-D, so there it is a grouped `Conv3D`."""
 
     word = "dwconv"
+    keras_classes = ("DepthwiseConv",)
     examples = (
         "input 16x16x4; dwconv 3x3 same bn relu6 stride=2; dwconv 3 multiplier=2",
         "input 8x8x8x2; dwconv 3 multiplier=2",
     )
 
     multiplier: int = option(COUNT, "kernels for each incoming channel", 1, aliases=("depth_multiplier",))
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        cls.kernel_fields(config, "kernel")  # Keras 2 saves these options, but has no such weight.
+        own = {"multiplier": config.get("depth_multiplier")}
+        return own | cls.sliding_fields(config) | cls.kernel_fields(config, "depthwise")
 
     def validate(self) -> None:
         super().validate()
@@ -165,10 +200,19 @@ class SeparableConv(DepthwiseConv):
     """A depthwise convolution, then a 1x1 one. Options for the kernel apply to both."""
 
     word = "sepconv"
+    keras_classes = ("SeparableConv",)
     leading = ("filters",)
     examples = ("input 16x16x4; sepconv 8 3x3 same relu multiplier=2", "input 8x8x8x2; sepconv 4 3 stride=2")
 
     filters: int = argument(COUNT, "outgoing channels")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        for key in ("initializer", "regularizer", "constraint"):
+            first, second = (config.get(f"{kernel}_{key}") or {} for kernel in ("depthwise", "pointwise"))
+            if any(first.get(part) != second.get(part) for part in ("class_name", "config")):
+                raise config.refusal(f"pointwise_{key}", f"`sepconv` gives both kernels the same {key}")
+        return super().from_keras(config, shape) | {"filters": config.get("filters")}
 
     def out_channels(self, channels: int) -> int:
         return self.filters

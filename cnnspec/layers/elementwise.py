@@ -2,11 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from cnnspec.layers.base import Layer, given, spatial_rank, unless
+from cnnspec.language.diagnostics import Mistake
+from cnnspec.layers.base import Fields, Layer, given, spatial_rank, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
-from cnnspec.layers.values import BOOLEAN, NUMBER, SHARE
+from cnnspec.layers.values import BOOLEAN, NUMBER, SHARE, ValueType
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
+
+
+def _by_channel(value: Any) -> Any:
+    numbers = tuple(map(NUMBER.convert, value if isinstance(value, tuple) else (value,)))
+    return None if not numbers or None in numbers else numbers if len(numbers) > 1 else numbers[0]
+
+
+_BY_CHANNEL = ValueType("a number, or one for each channel such as `(0.5, 0.4, 0.3)`", _by_channel)
 
 
 @dataclass(frozen=True)
@@ -14,10 +27,26 @@ class Dropout(Layer):
     """Zeroes a random share of the values, in training only."""
 
     word = "dropout"
-    examples = ("input 8x8x4; dropout 0.2; dropout 0.1 spatial",)
+    keras_classes = ("Dropout", "SpatialDropout")
+    examples = ("input 8x8x4; dropout 0.2; dropout 0.1 spatial; residual { conv 4 1; dropout 0.1 samples }",)
 
     rate: float = argument(SHARE, "the share dropped")
     spatial: bool = argument(BOOLEAN, "drop whole channels", False)
+    samples: bool = argument(BOOLEAN, "drop whole samples; in a `residual`, this is stochastic depth", False)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        ones = (1,) * (len(shape) - 1)
+        by_sample, by_channel = (None, *ones, 1), [(None, *ones, None), (None, *ones, shape[-1])]
+        config.require("noise_shape", None, by_sample, *by_channel)
+        noise = config.get("noise_shape")
+        spatial = config.kind == "SpatialDropout" or bool(ones and noise and noise != by_sample)
+        return {"rate": config.get("rate"), "spatial": spatial, "samples": not spatial and noise == by_sample}
+
+    def validate(self) -> None:
+        if self.spatial and self.samples:
+            message = "a dropout drops either whole channels or whole samples"
+            raise Mistake("conflict", message, help="keep `spatial` or `samples`", argument="samples")
 
     def output_shape(self, shape: Shape) -> Shape:
         if self.spatial:
@@ -29,7 +58,8 @@ class Dropout(Layer):
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         target = f"SpatialDropout{len(shape) - 1}D" if self.spatial else "Dropout"
-        return [Call(f"layers.{target}", {"rate": self.rate})]
+        noise_shape = (None, *[1] * len(shape)) if self.samples else None
+        return [Call(f"layers.{target}", given(rate=self.rate, noise_shape=noise_shape))]
 
 
 @dataclass(frozen=True)
@@ -37,13 +67,37 @@ class Rescale(Layer):
     """Multiplies, then adds. A spec that has it gets no input scaling from `train`."""
 
     word = "rescale"
-    examples = ("input 8x8x3; rescale 1/127.5 offset=-1",)
+    keras_classes = ("Rescaling", "Normalization")
+    examples = (
+        "input 8x8x3; rescale 1/127.5 offset=-1",
+        "input 8x8x3; rescale (0.5, 0.25, 2) offset=(-1, 0, 1)",
+    )
 
-    scale: float = argument(NUMBER, "the factor")
-    offset: float = option(NUMBER, "added after scaling", 0.0)
+    scale: float | tuple[float, ...] = argument(_BY_CHANNEL, "the factor")
+    offset: float | tuple[float, ...] = option(_BY_CHANNEL, "added after scaling", 0.0)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+        if config.kind == "Rescaling":
+            return {"scale": config.get("scale"), "offset": config.get("offset")}
+        if config.get("mean") is None:
+            return None
+        means, variances = (v if type(v) is tuple else (v,) for v in map(config.get, ("mean", "variance")))
+        if config.get("axis") is not None and len(means) > 1:
+            config.require_channel_axis(shape)
+        scales = tuple(1 / max(variance**0.5, 1e-7) for variance in variances)
+        return {"scale": scales, "offset": tuple(-m * s for m, s in zip(means, scales, strict=True))}
+
+    def output_shape(self, shape: Shape) -> Shape:
+        for name, values in (("scale", self.scale), ("offset", self.offset)):
+            if isinstance(values, tuple) and len(values) != shape[-1]:
+                message = f"the {name} has {len(values)} numbers, but {shape[-1]} channels come in"
+                raise Mistake("bad-value", message, help="give one, or one for each channel", argument=name)
+        return shape
 
     def base_name(self, shape: Shape) -> str:
         return "rescaling"
 
     def lower(self, shape: Shape) -> Sequence[Call]:
-        return [Call("layers.Rescaling", given(scale=self.scale, offset=unless(0, self.offset)))]
+        scale, offset = (list(v) if isinstance(v, tuple) else v for v in (self.scale, self.offset))
+        return [Call("layers.Rescaling", given(scale=scale, offset=unless(0, offset)))]

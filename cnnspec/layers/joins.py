@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Layer, show
+from cnnspec.layers.base import Fields, Layer, show
 from cnnspec.layers.call import Call, Shape
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 
 class Join(Layer):
@@ -43,6 +46,7 @@ class Add(Join):
     """Adds the named outputs to the current one."""
 
     word = "add"
+    keras_classes = ("Add",)
     target = "Add"
     examples = ("input 8x8x4; conv 4 3 same as skip; conv 4 3 same relu; add skip input",)
 
@@ -51,6 +55,7 @@ class Multiply(Join):
     """Multiplies the current output by the named ones. A vector scales a map's channels."""
 
     word = "multiply"
+    keras_classes = ("Multiply",)
     target = "Multiply"
     examples = ("input 8x8x4 as map; pool global avg; dense channels sigmoid; multiply map",)
 
@@ -59,8 +64,14 @@ class Concat(Join):
     """Puts the channels of the named outputs after those of the current one."""
 
     word = "concat"
+    keras_classes = ("Concatenate",)
     target = "Concatenate"
     examples = ("input 8x8x4; conv 2 3 same relu; concat input",)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        config.require_channel_axis(shape)
+        return {}
 
     def joined_shape(self, shapes: Sequence[Shape]) -> Shape:
         if len({shape[:-1] for shape in shapes}) > 1:

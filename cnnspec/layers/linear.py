@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.activations import Activated
-from cnnspec.layers.base import Layer, Stage, Weight, given, unless
+from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.normalization import BatchNorm
 from cnnspec.layers.parameters import argument, option
@@ -21,6 +21,9 @@ from cnnspec.layers.weight_options import (
     regularizer,
 )
 
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
+
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(Activated, Layer):
@@ -28,6 +31,7 @@ class Linear(Activated, Layer):
     bias: bool | None = option(BOOLEAN, "true unless there is `bn`", aliases=("use_bias",))
     momentum: float = option(UNIT, "of `bn`", 0.99)
     epsilon: float = option(POSITIVE, "of `bn`", 1e-3)
+    scale: bool = option(BOOLEAN, "whether `bn` learns a factor (gamma)", True)
     init: str | Call = option(INITIALIZER, "of the kernel", "glorot_uniform", aliases=("kernel_initializer",))
     bias_init: str | Call = option(INITIALIZER, "of the bias", "zeros", aliases=("bias_initializer",))
     l1: float = option(NON_NEGATIVE, "penalty on the kernel", 0.0)
@@ -51,14 +55,34 @@ class Linear(Activated, Layer):
     def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Sequence[Call | Stage]:
         """The linear map; its last call takes the `closing` options (bias and activation)."""
 
+    @staticmethod
+    def closing_fields(config: "KerasConfig") -> Fields:
+        ending = config.activation()
+        fields = ending | {"activation": unless("linear", ending["activation"])}
+        fields |= config.penalties("activity_regularizer", "activity_")
+        of_bias = {
+            "bias_init": config.initializer("bias_initializer"),
+            "bias_constraint": config.constraint("bias_constraint"),
+            **config.penalties("bias_regularizer", "bias_"),
+        }
+        return fields | (of_bias if config.get("use_bias", True) else {"bias": False})
+
+    @staticmethod
+    def kernel_fields(config: "KerasConfig", kernel: str) -> Fields:
+        return {
+            "init": config.initializer(f"{kernel}_initializer"),
+            "constraint": config.constraint(f"{kernel}_constraint"),
+            **config.penalties(f"{kernel}_regularizer"),
+        }
+
     @property
     def has_bias(self) -> bool:
         return not self.bn if self.bias is None else self.bias
 
     def validate(self) -> None:
         super().validate()
-        if not self.bn and (self.momentum, self.epsilon) != (0.99, 1e-3):
-            name = "momentum" if self.momentum != 0.99 else "epsilon"
+        if not self.bn and (self.momentum, self.epsilon, self.scale) != (0.99, 1e-3, True):
+            name = "momentum" if self.momentum != 0.99 else "epsilon" if self.scale else "scale"
             raise Mistake(
                 "conflict", f"`{name}` belongs to `bn`", help="add `bn`, or remove it", argument=name
             )
@@ -114,7 +138,7 @@ class Linear(Activated, Layer):
         return {f"{kernel}_{name}": value for name, value in options.items()}
 
     def _norm(self) -> BatchNorm:
-        return BatchNorm(momentum=self.momentum, epsilon=self.epsilon)
+        return BatchNorm(momentum=self.momentum, epsilon=self.epsilon, scale=self.scale)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +146,7 @@ class Dense(Linear):
     """A fully connected layer. After a feature map, a flatten is inserted."""
 
     word = "dense"
+    keras_classes = ("Dense",)
     needs_vector = True
     examples = (
         "input 8x8x3; dense 32 bn relu; dense classes softmax",
@@ -129,6 +154,12 @@ class Dense(Linear):
     )
 
     units: int = argument(COUNT, "outputs; `classes` takes the number from the data")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        return (
+            {"units": config.get("units")} | cls.closing_fields(config) | cls.kernel_fields(config, "kernel")
+        )
 
     def mapped_shape(self, shape: Shape) -> Shape:
         return (self.units,)

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Layer, Weight, given, unless
+from cnnspec.layers.base import Fields, Layer, Weight, given, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, COUNT, POSITIVE, UNIT
 from cnnspec.layers.weight_options import INITIALIZER, check_vector_initializer
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,14 @@ class _Normalization(Layer):
     scale: bool = option(BOOLEAN, "learn a factor (gamma)", True)
     gamma_init: str | Call = option(INITIALIZER, "of the factor", "ones", aliases=("gamma_initializer",))
     beta_init: str | Call = option(INITIALIZER, "of the offset", "zeros", aliases=("beta_initializer",))
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        config.require_channel_axis(shape)
+        fields = {name: config.get(name) for name in ("epsilon", "center", "scale")}
+        return fields | {
+            f"{name}_init": config.initializer(f"{name}_initializer") for name in ("gamma", "beta")
+        }
 
     def validate(self) -> None:
         check_vector_initializer(self.gamma_init, "gamma_init")
@@ -46,9 +57,17 @@ class BatchNorm(_Normalization):
     """Normalizes each channel over the batch, and keeps moving statistics for evaluation."""
 
     word = "batchnorm"
+    keras_classes = ("BatchNormalization",)
     examples = ("input 8x8x4; batchnorm; batchnorm scale=false momentum=0.9",)
 
     momentum: float = option(UNIT, "of the moving statistics", 0.99)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        for key, usual in (("moving_mean_initializer", "zeros"), ("moving_variance_initializer", "ones")):
+            if config.initializer(key) not in (None, usual):
+                raise config.refusal(key)
+        return super().from_keras(config, shape) | {"momentum": config.get("momentum")}
 
     def weights(self, shape: Shape) -> Sequence[Weight]:
         moving = [Weight(name, shape[-1:], trainable=False) for name in ("moving_mean", "moving_variance")]
@@ -65,6 +84,7 @@ class LayerNorm(_Normalization):
     """Normalizes the channels at each position."""
 
     word = "layernorm"
+    keras_classes = ("LayerNormalization",)
     examples = ("input 8x8x4; layernorm epsilon=1e-6",)
 
     def base_name(self, shape: Shape) -> str:
@@ -79,9 +99,15 @@ class GroupNorm(_Normalization):
     """Normalizes groups of channels over all positions; `groupnorm channels` is instance normalization."""
 
     word = "groupnorm"
+    keras_classes = ("GroupNormalization",)
     examples = ("input 8x8x4; groupnorm 2",)
 
     groups: int = argument(COUNT, "must divide the channels")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        groups = config.get("groups")
+        return super().from_keras(config, shape) | {"groups": shape[-1] if groups == -1 else groups}
 
     def output_shape(self, shape: Shape) -> Shape:
         check_groups(self.groups, shape[-1], "incoming channels")
@@ -92,6 +118,33 @@ class GroupNorm(_Normalization):
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         return self._call("layers.GroupNormalization", groups=self.groups)
+
+
+@dataclass(frozen=True)
+class Normalize(Layer):
+    """Keras's `Normalization`, for imported models: each channel's mean and variance, kept as weights.
+
+    They are 0 and 1 until weights are copied in, and training leaves them alone.
+    """
+
+    word = "normalize"
+    keras_classes = ("Normalization",)
+    examples = ("input 8x8x3; normalize",)
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        config.require_channel_axis(shape)
+        return {}
+
+    def weights(self, shape: Shape) -> Sequence[Weight]:
+        shapes = {"mean": shape[-1:], "variance": shape[-1:], "count": ()}
+        return [Weight(name, sides, trainable=False) for name, sides in shapes.items()]
+
+    def base_name(self, shape: Shape) -> str:
+        return "normalization"
+
+    def lower(self, shape: Shape) -> Sequence[Call]:
+        return [Call("layers.Normalization")]
 
 
 def check_groups(groups: int, count: int, noun: str) -> None:

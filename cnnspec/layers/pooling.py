@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Layer, Stage, Window, given, per_axis, spatial_rank, unless
+from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, spatial_rank, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, SIZE, choice
 from cnnspec.layers.windows import slide
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +20,7 @@ class Pool(Layer):
     """Keeps the largest, mean or smallest value of each window, or with `global` of the whole map."""
 
     word = "pool"
+    keras_classes = ("MaxPooling", "AveragePooling", "GlobalMaxPooling", "GlobalAveragePooling")
     examples = (
         "input 17x17x4; pool max 2; pool avg 3x3 same stride=1; pool min 3x2 same; pool global avg",
         "input 8x8x8x2; pool max 2; pool global max keepdims",
@@ -27,6 +32,14 @@ class Pool(Layer):
     padding: str = argument(choice("valid", "same"), "`same` keeps windows that overhang", "valid")
     keepdims: bool = argument(BOOLEAN, "with `global`: give a map of one position", False)
     stride: Shape | None = option(SIZE, "the window's step; its size unless given", aliases=("strides",))
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        mode = "max" if "Max" in config.kind else "avg"
+        if config.kind.startswith("Global"):
+            return {"mode": mode, "global_": True, "keepdims": config.get("keepdims")}
+        size, stride = config.size("pool_size"), config.size("strides")
+        return {"mode": mode, "size": size, "stride": unless(size, stride), "padding": config.get("padding")}
 
     def validate(self) -> None:
         if self.global_ and (self.size or self.stride or self.padding == "same"):

@@ -11,7 +11,7 @@ from cnnspec.layers.convolution import Conv, DepthwiseConv, SeparableConv
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Add, Concat, Join, Multiply
 from cnnspec.layers.linear import Dense
-from cnnspec.layers.normalization import BatchNorm, GroupNorm, LayerNorm
+from cnnspec.layers.normalization import BatchNorm, GroupNorm, LayerNorm, Normalize
 from cnnspec.layers.parameters import signature_of
 from cnnspec.layers.pooling import Pool
 from cnnspec.layers.shaping import Crop, Flatten, Pad, Reshape, Resize, Upsample
@@ -22,7 +22,7 @@ STRUCTURE_WORDS = (
 )
 BUILT_IN: tuple[type[Layer], ...] = (
     *(Conv, SeparableConv, DepthwiseConv, Pool, Dense, Flatten, Reshape, Pad, Crop, Resize, Upsample),
-    *(Dropout, BatchNorm, LayerNorm, GroupNorm, Activation, Rescale, Add, Multiply, Concat),
+    *(Dropout, BatchNorm, LayerNorm, GroupNorm, Normalize, Activation, Rescale, Add, Multiply, Concat),
 )
 
 Kind = TypeVar("Kind", bound=type[Layer])

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Span
-from cnnspec.layers.base import Layer, Stage, Window, given, per_axis, show, spatial_rank, unless
+from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, show, spatial_rank, unless
 from cnnspec.layers.call import Call, Shape
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import NATURAL, SIZE, ValueType, choice, size
 from cnnspec.layers.windows import WindowTooLarge, a_size
+
+if TYPE_CHECKING:
+    from cnnspec.layers.keras_config import KerasConfig
 
 Sides = tuple[tuple[int, int], ...]
 """For each axis, the amounts before and after."""
@@ -44,6 +47,7 @@ class Flatten(Layer):
     """Lays a map out as a vector."""
 
     word = "flatten"
+    keras_classes = ("Flatten",)
     examples = ("input 4x4x2; flatten",)
 
     def output_shape(self, shape: Shape) -> Shape:
@@ -58,9 +62,16 @@ class Reshape(Layer):
     """Gives the same values another shape."""
 
     word = "reshape"
+    keras_classes = ("Reshape",)
     examples = ("input 784; reshape 28x28x1; reshape (-1, 28)",)
 
     shape: Shape = argument(_TARGET, "a side of -1 takes what is left", aliases=("target_shape",))
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        *sides, last = config.get("target_shape")
+        # A vector that becomes one position is written alike at every width, so that a block can hold it.
+        return {"shape": (*sides, -1 if set(sides) == {1} and (last,) == shape else last)}
 
     def validate(self) -> None:
         check_rank(self.shape)
@@ -98,6 +109,15 @@ class _Border(Layer):
     bottom: int | None = option(NATURAL, "at its end")
     left: int | None = option(NATURAL, "at the start of the last axis")
     right: int | None = option(NATURAL, "at its end")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        pairs = config.get("padding" if config.kind == "ZeroPadding" else "cropping")
+        pairs = (pairs,) if len(shape) == 2 else pairs
+        before, after = (ends if len(set(ends)) > 1 else ends[:1] for ends in zip(*pairs, strict=True))
+        if before == after:
+            return {"amount": before}
+        return {"before": unless((0,), before), "after": unless((0,), after)}
 
     def validate(self) -> None:
         if all(value is None for value in vars(self).values()):
@@ -137,6 +157,7 @@ class Pad(_Border):
     """Adds zeros around a map."""
 
     word = "pad"
+    keras_classes = ("ZeroPadding",)
     examples = (
         "input 8x8x3; pad 2; pad 0x2; pad bottom=1 right=1; pad ((0, 1), (2, 3))",
         "input 9x2; pad after=3",
@@ -156,6 +177,7 @@ class Crop(_Border):
     """Cuts a border off a map."""
 
     word = "crop"
+    keras_classes = ("Cropping",)
     examples = ("input 12x12x3; crop 2; crop top=1 left=3", "input 6x6x6x1; crop before=1 after=0x1x2")
 
     def output_shape(self, shape: Shape) -> Shape:
@@ -179,10 +201,20 @@ class Resize(Layer):
     """Interpolates a map to the given sides."""
 
     word = "resize"
+    keras_classes = ("Resizing",)
     examples = ("input 8x8x3; resize 12x10", "input 9x2; resize 5 nearest", "input 4x4x4x2; resize 3x5x6")
 
     size: Shape = argument(SIZE, "the new sides, without channels")
     interpolation: str = argument(_INTERPOLATION, "how new values are found", "bilinear")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        if len(shape) != 3:
+            raise config.refusal("height", "it does not get a 2-D map")
+        return {
+            "size": (config.get("height"), config.get("width")),
+            "interpolation": config.get("interpolation"),
+        }
 
     def output_shape(self, shape: Shape) -> Shape:
         spatial_rank(self.word, shape)
@@ -225,6 +257,7 @@ class Upsample(Resize):
     """Enlarges a map by a whole factor."""
 
     word = "upsample"
+    keras_classes = ("UpSampling",)
     examples = (
         "input 4x4x3; upsample 2; upsample 1x2 bilinear",
         "input 3x3x3x1; upsample 2",
@@ -233,6 +266,10 @@ class Upsample(Resize):
 
     size: Shape = argument(SIZE, "the factor")
     interpolation: str = argument(_INTERPOLATION, "how new values are found", "nearest")
+
+    @classmethod
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        return {"size": config.size("size"), "interpolation": config.get("interpolation")}
 
     def output_shape(self, shape: Shape) -> Shape:
         *factors, channels = super().output_shape(shape)

@@ -247,6 +247,11 @@ class Generator:
             twin.styles.append(("norm", True, None))
             return layers.BatchNormalization(scale=scale, momentum=0.9)
 
+        def by_channel(twin):
+            if twin.x.shape[-1] == 1:
+                raise Stricter("more factors than channels")
+            return layers.Rescaling([2, 0.5, 1, 3], 1)
+
         text, make = self.pick(
             *[(name, lambda twin: activation(name))] * 3,
             ("flatten", lambda twin: layers.Flatten()),
@@ -256,6 +261,9 @@ class Generator:
             (f"layernorm center={scale}", lambda twin: layers.LayerNormalization(center=scale)),
             (f"groupnorm {groups}", lambda twin: layers.GroupNormalization(groups)),
             ("rescale 1/4 offset=-1", lambda twin: layers.Rescaling(0.25, -1)),
+            ("rescale (2, .5, 1, 3) offset=1", by_channel),
+            ("dropout .1 samples", lambda twin: layers.Dropout(0.1, (None, *[1] * (twin.rank + 1)))),
+            ("normalize", lambda twin: layers.Normalization()),
             ("relu max=0.5", lambda twin: layers.ReLU(0.5)),
         )
         return text, lambda twin: twin.row(make(twin))

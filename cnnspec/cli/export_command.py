@@ -1,0 +1,43 @@
+"""`cnnspec export`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from cnnspec.cli.spec_arguments import STANDARD_INPUT, add_spec_options, open_spec, spec_options
+from cnnspec.errors import UsageError
+from cnnspec.exporting.export import SUFFIXES, TEXT_FORMATS, export, text_of
+from cnnspec.exporting.subject import names_a_run, subject_of
+from cnnspec.language.diagnostics import printable
+from cnnspec.report.terminal import write
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="SPEC|RUN", help="a spec file (- for standard input) or a run folder"
+    )
+    parser.add_argument("--to", choices=SUFFIXES, help="the format; the suffix of PATH decides unless given")
+    parser.add_argument(
+        "-o", "--out", metavar="PATH", help="without it, python and svg go to standard output"
+    )
+    parser.add_argument("--data", metavar="D", help="gives the input and classes, and the script its data")
+    add_spec_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_printed = arguments.out in (None, STANDARD_INPUT)
+    if is_printed and arguments.to not in TEXT_FORMATS:
+        raise UsageError(
+            "say where to write, with `-o PATH`; only `--to python` and `--to svg` can be printed"
+        )
+    source = Path(arguments.source) if names_a_run(arguments.source) else open_spec(arguments.source)
+    if is_printed:
+        subject = subject_of(source, arguments.data, **spec_options(arguments))
+        sys.stdout.buffer.write(text_of(subject, arguments.to).encode())
+        notes, stream = subject.assumptions(), sys.stderr
+    else:
+        done = export(source, arguments.out, to=arguments.to, data=arguments.data, **spec_options(arguments))
+        notes, stream = [f"Wrote {done.path}.", *done.notes], sys.stdout
+    for note in notes:
+        write(printable(note), stream)
+    return 0

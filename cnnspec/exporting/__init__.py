@@ -1,0 +1,1 @@
+"""Specs and runs as files for other tools."""

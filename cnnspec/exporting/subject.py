@@ -1,0 +1,145 @@
+"""What is exported: a spec with fresh weights, or a run with its trained ones."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cnnspec.compiler.additions import with_momentum, with_scaling
+from cnnspec.compiler.check import check, check_spec
+from cnnspec.compiler.lower import lower
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.program import Program
+from cnnspec.data.model_card import ModelCard, model_path, read_card
+from cnnspec.data.named import CLASS_NAMES
+from cnnspec.errors import RunError, UsageError
+from cnnspec.importing.convert import reading_an_architecture
+from cnnspec.importing.keras_graph import KerasGraph
+from cnnspec.importing.sources import architecture
+from cnnspec.layers.base import show
+from cnnspec.layers.call import Shape
+from cnnspec.training.request import Request
+from cnnspec.training.run import Run
+
+# So that exporting needs no download.
+_NAMED_SHAPES = {"digits": (8, 8, 1), "mnist": (28, 28, 1), "fashion_mnist": (28, 28, 1)}
+_CIFAR_SHAPE = (32, 32, 3)
+_RUN_FILES = (
+    "model.keras",
+    "spec.cnn",
+    "metrics.json",
+    "run.json",
+    "history.csv",
+    "report.html",
+    "checkpoint.npz",
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    network: Network
+    name: str
+    data: str | None
+    """A set's name or an absolute path, for the script to train on."""
+    files: tuple[Path, ...]
+    """What it was read from."""
+    card: ModelCard | None = None
+    """Only a run has one."""
+    saved: Path | None = None
+    open_model: Callable[[], Any] | None = None
+
+    def program(self) -> Program:
+        program, momentum = lower(self.network), self.network.train.bn_momentum
+        program = program if momentum is None else with_momentum(program, momentum)
+        if not self.open_model or self.network.has_rescale:
+            return program
+        with reading_an_architecture():
+            scaling = KerasGraph(architecture(self.saved or self.open_model())).calls[0].options
+            return with_scaling(program, scaling["scale"], scaling["offset"])
+
+    def model(self) -> Any:
+        if self.open_model:
+            return self.open_model()
+        from cnnspec.runtime.build import build_model
+        from cnnspec.runtime.framework import seeded
+
+        with seeded(self.network.train.seed or 0):
+            return build_model(self.program())
+
+    def assumptions(self) -> list[str]:
+        network, notes = self.network, []
+        if network.input_assumed:
+            notes.append(f"Assumed an input of {show(network.input_shape)}: set it with --input or --data.")
+        if network.classes_assumed:
+            notes.append(f"Assumed {network.classes} classes: set them with --classes or --data.")
+        return notes
+
+
+def names_a_run(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or "\n" in str(source):
+        return isinstance(source, Run)
+    path = os.path.expanduser(source)  # noqa: PTH111
+    # Unlike Path's, this test takes spec text that is too long to be a file's name.
+    return path.lower().endswith(".keras") or (bool(path) and os.path.isdir(path))  # noqa: PTH112
+
+
+def subject_of(source: Any, data: str | os.PathLike[str] | None, **options: Any) -> Subject:
+    if not names_a_run(source):
+        return _of_spec(Request.of(source, data, {}, **options))
+    if any(options.values()):
+        raise UsageError("a run's network is fixed, so `input`, `classes` and `set` are for a spec")
+    subject = _of_run(source)
+    return replace(subject, data=_address(data)) if data else subject
+
+
+def _address(data: str | os.PathLike[str]) -> str:
+    return str(data) if data in CLASS_NAMES else str(Path(data).expanduser().resolve())
+
+
+def _of_spec(request: Request) -> Subject:
+    spec, options, settings = request.spec, request.options, request.header().train
+    data = _address(request.data_source(settings)) if request.data or settings.data else None
+    if request.data and data not in CLASS_NAMES and not Path(data or "").exists():
+        raise UsageError(f"there is no data at {data}")
+    if data and (data in CLASS_NAMES or Path(data).exists()):
+        unbound = check_spec(spec, options).network
+        if not unbound or unbound.input_assumed or unbound.classes_assumed:
+            shape, classes = _facts(data)
+            options = options._replace(input=options.input or shape, classes=options.classes or classes)
+    read = [spec.main, *filter(None, spec.used.values())]
+    files = (*(Path(file.source.name) for file in read), *([Path(data)] if data else []))
+    name = Path(spec.main.source.name).name
+    return Subject(check_spec(spec, options).require(), "a spec" if name[:1] == "<" else name, data, files)
+
+
+def _facts(data: str) -> tuple[Shape | None, int]:
+    if data in CLASS_NAMES:
+        return _NAMED_SHAPES.get(data, _CIFAR_SHAPE), len(CLASS_NAMES[data])
+    from cnnspec.data.survey import survey
+
+    found = survey(data)
+    return found.shape, len(found.classes)
+
+
+def _of_run(source: Run | str | os.PathLike[str]) -> Subject:
+    place = source.folder if isinstance(source, Run) else source
+    saved = model_path(place) if place else None
+
+    def open_model() -> Any:
+        if saved is None:
+            assert isinstance(source, Run)
+            return source.model
+        from cnnspec.runtime.inference import load_model
+
+        return load_model(saved)
+
+    card = source.card if isinstance(source, Run) else read_card(source)
+    network = check(card.spec, name="spec.cnn").network
+    if network is None:
+        raise RunError(
+            f"the spec inside {saved or 'the run'} has mistakes, or uses a layer kind of its host's"
+        )
+    files = (saved, *(saved.with_name(name) for name in _RUN_FILES)) if saved else ()
+    name = f"the run {Path(place).name}" if place else "a run"
+    return Subject(network, name, network.train.data, files, card, saved, open_model)

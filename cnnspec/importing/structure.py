@@ -1,0 +1,115 @@
+"""Recovers `residual` and branches from the wiring; what they cannot say is wired by name."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from cnnspec.compiler.graph import Graph, input_tensor
+from cnnspec.compiler.residual import shortcut
+from cnnspec.importing.fusing import can_end_a_statement
+from cnnspec.importing.keras_graph import INPUT
+from cnnspec.importing.statements import Line, layer_line, plain
+from cnnspec.importing.translate import Operation
+from cnnspec.language.diagnostics import Mistake
+from cnnspec.language.source import Source, Span
+from cnnspec.layers.call import Shape
+from cnnspec.layers.joins import Add
+
+_NOWHERE = Span(Source(""), 0, 0)
+# Bodies nested deeper than this read worse than names do.
+_MOST_NESTING = 6
+
+
+def structured(operations: Sequence[Operation], input_shape: Shape) -> list[Line]:
+    """`operations` are in the order of `in_order`."""
+    return _Structure(operations, input_shape).path(INPUT, len(operations) - 1, 0)
+
+
+class _Structure:
+    def __init__(self, operations: Sequence[Operation], input_shape: Shape) -> None:
+        self.operations = operations
+        self.graph, self.tensors = Graph(), {INPUT: input_tensor(input_shape)}
+        self.gates: dict[int, int] = {}
+        """For each operation, the last one that every path from the input to it goes through."""
+        self.labels = (f"x{number}" for number in count(1))
+        for index, (layer, inputs, _) in enumerate(operations):
+            self.tensors[index] = self.graph.add(layer, [self.tensors[i] for i in inputs], _NOWHERE)
+            gate = inputs[0]
+            for other in inputs[1:]:
+                while gate != other:
+                    gate, other = self.gates[max(gate, other)], min(gate, other)
+            self.gates[index] = gate
+
+    def path(self, start: int, end: int, depth: int) -> list[Line]:
+        """The statements that lead from one output to a later one, which depends on no other."""
+        stops = []
+        while end != start:
+            stops.append(end)
+            end = self.gates[end]
+        lines: list[Line] = []
+        for index in reversed(stops):
+            layer, inputs, _ = self.operations[index]
+            if len(inputs) > 1:
+                lines += self._join(index, depth)
+            elif lines and lines[-1][:2] == ("residual", ()) and can_end_a_statement(layer):
+                ending = layer_line(layer)
+                lines[-1] = plain("residual", ending.head, *map(str, ending.words), body=lines[-1].body)
+            else:
+                lines.append(layer_line(layer))
+        return lines
+
+    def _between(self, start: int, end: int) -> list[int]:
+        found, stack = set(), [end]
+        while stack:
+            if (index := stack.pop()) != start and index not in found:
+                found.add(index)
+                stack += self.operations[index].inputs
+        return sorted(found)
+
+    def _join(self, index: int, depth: int) -> list[Line]:
+        (layer, ends, _), start = self.operations[index], self.gates[index]
+        members: list[list[int]] = []
+        taken: set[int] = set()
+        for end in ends:
+            members.append(self._between(start, end))
+            if depth >= _MOST_NESTING or not taken.isdisjoint(members[-1]):
+                return self._named(start, index)
+            taken.update(members[-1])
+        if isinstance(layer, Add) and len(ends) == 2:
+            # With paths of one length, either may be the shortcut; only the second keeps the order.
+            body, side = members
+            if body and self._is_shortcut(start, body, side):
+                return [plain("residual", body=self.path(start, ends[0], depth + 1))]
+        branches = [plain("branch", body=self.path(start, end, depth + 1)) for end in ends]
+        return [plain(layer.word, body=branches)]
+
+    def _is_shortcut(self, start: int, body: list[int], side: list[int]) -> bool:
+        """Whether `residual` would make just this path beside the body."""
+        nodes, source = self.graph.nodes, self.tensors[start]
+        try:
+            made = shortcut(Graph(), source, self.tensors[body[-1]], [nodes[i] for i in body], _NOWHERE)
+        except Mistake:
+            return False
+        if made is source or len(side) != 1:
+            return made is source and not side
+        assert made.node
+        return made.node.layer.lower(source.shape) == nodes[side[0]].layer.lower(source.shape)
+
+    def _named(self, start: int, end: int) -> list[Line]:
+        members = self._between(start, end)
+        steps = list(zip([start, *members], members, strict=False))
+        recalled = {
+            source
+            for current, index in steps
+            for place, source in enumerate(self.operations[index].inputs)
+            if place or source != current
+        }
+        names = {index: "input" if index == INPUT else next(self.labels) for index in sorted(recalled)}
+        lines = [plain("as", names[start])] if start in names and start != INPUT else []
+        for current, index in steps:
+            layer, (first, *others), _ = self.operations[index]
+            if first != current:
+                lines.append(plain("from", names[first]))
+            line = plain(layer.word, *(names[other] for other in others)) if others else layer_line(layer)
+            label = plain("", "as", names[index]).words if index in names else ()
+            lines.append(line._replace(words=line.words + label))
+        return lines

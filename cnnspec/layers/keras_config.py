@@ -1,0 +1,139 @@
+"""A Keras layer's saved config, as a layer kind reads it. It notes what was read, so that nothing is lost."""
+
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from cnnspec.layers.call import Shape
+from cnnspec.layers.values import Applied
+from cnnspec.layers.weight_options import CONSTRAINTS, INITIALIZERS
+
+_ABOUT_THE_LAYER = {"name", "trainable", "dtype", "autocast", "batch_input_shape", "input_shape"}
+_DEFAULTS = {
+    "data_format": "channels_last",
+    "groups": 1,
+    "renorm_momentum": 0.99,
+    "fill_mode": "constant",
+    "bounding_box_format": "xyxy",
+}
+_NAMED_SCALINGS = {
+    (scale, mode, distribution): f"{author}_{ending}"
+    for author, scale, mode in (("glorot", 1, "fan_avg"), ("he", 2, "fan_in"), ("lecun", 1, "fan_in"))
+    for ending, distribution in (("uniform", "uniform"), ("normal", "truncated_normal"))
+}
+
+
+class Inexpressible(Exception):
+    """An option of a Keras layer that no spec can say."""
+
+
+def as_written(value: Any) -> Any:
+    """Lists as tuples, and Keras 2's float32 numbers (0.10000000149) as their authors typed them."""
+    if isinstance(value, list | tuple):
+        return tuple(map(as_written, value))
+    if isinstance(value, dict) and value.get("class_name") in ("__tuple__", "__numpy__", "__tensor__"):
+        return as_written(value["items"] if "items" in value else value["config"]["value"])
+    if isinstance(value, float) and abs(value) < 1e38:
+        short = float(f"{value:.6g}")
+        rounded = struct.unpack("f", struct.pack("f", short))[0] == value
+        return short if rounded or abs(short - value) < 1e-15 * abs(value) else value
+    return value
+
+
+class KerasConfig:
+    def __init__(self, class_name: str, options: Mapping[str, Any], from_keras_2: bool = False) -> None:
+        self.kind = re.sub("[123]D$", "", class_name)
+        """The class without its rank, such as `Conv` for `Conv2D`."""
+        self.from_keras_2 = from_keras_2
+        self.had_seed = False
+        self._options = options
+        self._read = set(_ABOUT_THE_LAYER)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self._read.add(key)
+        value = self._options.get(key)
+        return default if value is None else as_written(value)
+
+    def size(self, key: str) -> Shape | None:
+        """With one number standing for equal sides."""
+        sides = self.get(key)
+        return sides and shortest(sides if isinstance(sides, tuple) else (sides,))
+
+    def refusal(self, key: str, reason: str = "") -> Inexpressible:
+        value = as_written(self._options.get(key))
+        shown = f"{value.get('class_name', '')}({value.get('config', '')})" if type(value) is dict else value
+        return Inexpressible(f"its {key}={str(shown)[:80]} cannot be expressed{reason and '; '}{reason}")
+
+    def require(self, key: str, *allowed: Any) -> None:
+        """The first is Keras's default."""
+        if self.get(key, allowed[0]) not in allowed:
+            raise self.refusal(key)
+
+    def require_channel_axis(self, shape: Shape) -> None:
+        self.require("axis", -1, (-1,), len(shape), (len(shape),))
+
+    def refuse_unread(self) -> None:
+        self.had_seed |= self.get("seed") is not None
+        for key, value in self._options.items():
+            if value and key not in self._read and _DEFAULTS.get(key) != value:
+                raise self.refusal(key)
+
+    def activation(self) -> dict[str, Any]:
+        """The `activation` and `slope` of a statement that ends with one."""
+        name = self.get("activation", "linear")
+        if isinstance(name, dict) and name["class_name"] == "LeakyReLU":
+            slope = name["config"].get("negative_slope", name["config"].get("alpha"))
+            return {"activation": "leaky_relu", "slope": as_written(slope)}
+        if isinstance(name, dict) and name["class_name"] == "ReLU":
+            tuned = any(name["config"].get(key) for key in ("max_value", "negative_slope", "threshold"))
+            name = name if tuned else "relu"
+        if self.from_keras_2 and name == "hard_sigmoid":
+            raise self.refusal("activation", "Keras 3's function of that name has another slope")
+        if not isinstance(name, str) or name in ("glu", "threshold", "prelu"):
+            raise self.refusal("activation")
+        return {"activation": name}
+
+    def _object(self, key: str) -> tuple[str, dict[str, Any]]:
+        """The class and options of an initializer, regularizer or constraint."""
+        saved = self.get(key)
+        if not (isinstance(saved, dict) and isinstance(saved["config"], dict) and is_stock(saved)):
+            raise self.refusal(key)
+        options = {name: as_written(value) for name, value in saved["config"].items() if value is not None}
+        self.had_seed |= options.pop("seed", None) is not None
+        options.pop("dtype", None)
+        return saved["class_name"], options
+
+    def _named(self, key: str, table: Mapping[str, tuple[str, Mapping[str, Any]]]) -> Any:
+        if not isinstance(self.get(key), dict):
+            return self.get(key)
+        target, options = self._object(key)
+        if target == "VarianceScaling" and (name := _NAMED_SCALINGS.get(tuple(options.values()))):
+            return name
+        for name, (known, types) in table.items():
+            if known == target and options.keys() <= types.keys():
+                return Applied(name, (), options) if options else name
+        raise self.refusal(key)
+
+    def initializer(self, key: str) -> Any:
+        return self._named(key, INITIALIZERS)
+
+    def constraint(self, key: str) -> Any:
+        return self._named(key, CONSTRAINTS)
+
+    def penalties(self, key: str, prefix: str = "") -> dict[str, float]:
+        if self.get(key) is None:
+            return {}
+        target, options = self._object(key)
+        if target not in ("L1", "L2", "L1L2"):
+            raise self.refusal(key)
+        return {prefix + norm: options[norm] for norm in ("l1", "l2") if options.get(norm)}
+
+
+def shortest(sides: tuple[Any, ...]) -> tuple[Any, ...]:
+    return sides[:1] if len(set(sides)) == 1 else sides
+
+
+def is_stock(saved: Mapping[str, Any]) -> bool:
+    """A user's own class may have the name of one of Keras's."""
+    return (saved.get("module") or "keras").partition(".")[0] in ("keras", "tf_keras", "tensorflow")
