@@ -12,7 +12,7 @@ from cnnspec.compiler.program import INPUT
 from cnnspec.layers.base import Stage, show
 
 _BOX_WIDTH, _BOX_HEIGHT = 158, 36
-_LANE, _ROW, _MARGIN, _COLUMN_GAP = 182, 52, 24, 4
+_LANE, _ROW, _MARGIN, _COLUMN_GAP = 182, 52, 24, 16
 _PAGE_WIDTH = 1140
 _ROWS_IN_A_COLUMN = 14
 _LONGEST_LINE = 23

@@ -197,15 +197,14 @@ def _first_layer(outcome: Outcome, first: FirstLayer) -> str:
     if first.maps.ndim == 2:
         maps = [map_picture(first.maps, "every unit's output")]
     sample = _picture(outcome, outcome.dataset.train, 0)
+    share = "The" if len(filters) == len(first.filters) else f"{len(filters)} of the"
     slices = " A volume is shown by its middle slice." * (len(picture_shape) == 4)
     return section(
         "First layer",
-        remark(
-            f"{len(filters)} of {first.name}'s {len(first.filters):,} filters, each on its own scale.{slices}"
-        ),
+        remark(f"{share} {len(first.filters):,} filters of {first.name}, each on its own scale.{slices}"),
         side_by_side(
             f'<h3>Filters</h3><div class="tiles">{tiles}</div>',
-            f'<h3>Feature maps, then their sample</h3><div class="tiles">{"".join(maps)}{sample}</div>',
+            f'<h3>A sample and its feature maps</h3><div class="tiles">{sample}{"".join(maps)}</div>',
         ),
     )
 

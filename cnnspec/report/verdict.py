@@ -81,11 +81,13 @@ def findings(outcome: Outcome) -> list[str]:
     comparison = "clearly better than" if low > scores.baseline else "<b>not clearly better than</b>"
     comparison = "<b>worse than</b>" if high < scores.baseline else comparison
     sentences = [
-        f"The model labels <b>{scores.accuracy:.1%}</b> of {scores.samples:,} test samples correctly; on more "
-        f"data like it, expect {low:.1%} to {high:.1%} (95% interval). That is {comparison} the "
-        f"majority baseline: always giving the commonest class scores {scores.baseline:.1%}."
+        f"The model labels <b>{scores.accuracy:.1%}</b> of {scores.samples:,} test samples correctly; on "
+        f"more data like it, expect {low:.1%} to {high:.1%} (95% interval). That is {comparison} "
+        f"the majority baseline: always giving the commonest class scores {scores.baseline:.1%}."
     ]
-    missed = sorted((c for c in scores.per_class if c.support and c.recall < 1), key=lambda c: c.recall)
+    missed = sorted(
+        (c for c in scores.per_class if c.support and c.recall < 1), key=lambda c: (c.recall, -c.support)
+    )
     if weakest := missed[: min(3, len(scores.per_class) - 1)]:
         names = ", ".join(f"{_name(each.name)} ({each.recall:.0%} found)" for each in weakest)
         ((true, predicted, count),) = commonest_confusions(scores, 1)
