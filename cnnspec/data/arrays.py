@@ -64,7 +64,11 @@ def read_npz(path: Path) -> Found:
 
 def read_npy(paths: Sequence[Path]) -> Found:
     """One file of samples alone, or files named like the keys of an `.npz`."""
-    openers: dict[str, Opener] = {path.stem: partial(path.open, "rb") for path in paths}
+
+    def opened(path: Path) -> IO[bytes]:
+        return path.open("rb")
+
+    openers: dict[str, Opener] = {path.stem: partial(opened, path) for path in paths}
     if len(paths) == 1:
         return Found({"train": Part(_saved_samples(paths[0].name, openers[paths[0].stem]), None)})
     return _read_saved(paths[0].parent, openers)

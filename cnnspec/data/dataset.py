@@ -282,7 +282,10 @@ def duplicate_notes(splits: Mapping[SplitName, Split]) -> list[str]:
                 f"The training data has {counted(copies, 'duplicate')}; copies stay on one side of a split."
             )
         if len(conflicts := np.flatnonzero(train.labels != train.labels[first_copy][group])):
-            pairs = (f"{train.name(first_copy[group[index]])} and {train.name(index)}" for index in conflicts)
+            pairs = (
+                f"{train.name(first_copy[group[index]])} and {train.name(index)}"
+                for index in conflicts.tolist()
+            )
             notes.append(f"Identical samples have different labels: {listed(pairs, 3)}.")
     return notes
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -70,7 +71,7 @@ class Encoding:
 
 
 def hash_rows(rows: Array) -> Array:
-    flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
+    flat: Any = np.ascontiguousarray(rows).reshape(len(rows), -1)
     return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(rows))
 
 
@@ -81,7 +82,7 @@ def encode_chunks(
     layout, factor = encoding.layout(samples), values.factor_to(encoding.peak)
 
     def encode(chunk: Array) -> tuple[Array, Array]:
-        rows = layout.arrange(chunk).astype(np.uint8 if as_bytes else np.float32, copy=False)
+        rows: Array = layout.arrange(chunk).astype(np.uint8 if as_bytes else np.float32, copy=False)
         keys = hash_rows(rows)
         if factor != 1:
             rows = rows * np.float32(factor)

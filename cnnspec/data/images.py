@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,9 @@ _NOT_READ = frozenset(
 IMAGE_SUFFIXES = frozenset(_READ.split()) | _NOT_READ
 
 _TOO_LARGE = f"past the limit of {MAX_PIXELS:,} pixels"
+_GROUPS_AHEAD = 128
+"""Enough to keep decoding while the framework loads; a group is about half a megabyte at most."""
+_WORTH_PROCESSES = 200
 _LOOKED_AT = 200
 _LARGEST_NATIVE_SIDE = 256
 _PHOTO_SIDE = 128
@@ -144,11 +148,13 @@ def read_images(
     files: ImageFiles, indices: Iterable[int], shape: Shape, fit: Fit
 ) -> Generator[Picture | str, None, None]:
     """`read_image` on every core, in order."""
-
-    def read_group(group: list[int]) -> list[Picture | str]:
-        return [read_image(files.root / files.names[index], shape, fit) for index in group]
-
-    wanted, step = list(indices), min(32, rows_per_chunk(shape))
+    paths, step = [files.names[index] for index in indices], min(32, rows_per_chunk(shape))
+    groups = (paths[start : start + step] for start in range(0, len(paths), step))
+    read = partial(_read_group, files.root, shape, fit)
     with _quiet():
-        for pictures in in_parallel(read_group, (wanted[i : i + step] for i in range(0, len(wanted), step))):
+        for pictures in in_parallel(read, groups, _GROUPS_AHEAD, forking=len(paths) >= _WORTH_PROCESSES):
             yield from pictures
+
+
+def _read_group(root: Path, shape: Shape, fit: Fit, names: list[str]) -> list[Picture | str]:
+    return [read_image(root / name, shape, fit) for name in names]

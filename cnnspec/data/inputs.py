@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,15 @@ class Inputs:
     notes: list[str] = field(default_factory=list)
 
     def chunks(self, progress: Progress | None) -> Iterator[Array]:
-        total = sum(map(len, self.sources))
+        """Decoding has begun by the time this returns, and goes on while the caller loads the framework."""
+        chunks = self._chunks(progress)
+        return chain(list(islice(chunks, 1)), chunks)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.sources))
+
+    def _chunks(self, progress: Progress | None) -> Iterator[Array]:
+        total = len(self)
         for source in self.sources:
             for rows in self._images(source) if isinstance(source, ImageFiles) else self._arrays(source):
                 yield rows

@@ -5,7 +5,7 @@ import os
 import zipfile
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -94,7 +94,8 @@ def read_card(run: str | os.PathLike[str]) -> ModelCard:
         if saved["format"] != FORMAT:
             raise RunError(f"{path} has format {saved['format']}, and this cnnspec reads format {FORMAT}")
         known = {field.name: saved[field.name] for field in fields(ModelCard) if field.name in saved}
-        card = ModelCard(**{key: tuple(v) if isinstance(v, list) else v for key, v in known.items()})
+        frozen: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in known.items()}
+        card = ModelCard(**frozen)
         sound = (
             card.fit in FIT_VERBS
             and card.head in get_args(Head)

@@ -13,9 +13,11 @@ from cnnspec.data.samples import Array, Progress
 from cnnspec.errors import RunError
 from cnnspec.runtime.framework import channels_last, keras, seeded
 
-_BATCH_VALUES = 2 << 20
+_BATCH_VALUES = 8 << 20
 """The widest layer's output for a batch: small enough for the allocator and the cache to reuse."""
 _LARGEST_BATCH = 256
+_WORTH_A_GRAPH = 16
+"""Batches from which tracing the model pays for itself."""
 
 
 def load_model(path: Path) -> Any:
@@ -34,13 +36,17 @@ def batch_size(model: Any) -> int:
     return int(min(max(_BATCH_VALUES // widest, 4), _LARGEST_BATCH))
 
 
-def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array]) -> Array:
-    """(samples, classes), for chunks of any length whose rows are fitted to the model's input."""
+def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], count: int) -> Array:
+    """(samples, classes), for chunks of any length that hold about `count` fitted rows in all."""
     results = [np.zeros((0, len(card.classes)), np.float32)]
+    size = batch_size(model)
     with channels_last():
-        for batch in _batches(chunks, batch_size(model)):
+        for batch in _batches(chunks, size):
             inputs = batch.reshape(-1, *card.input_shape).astype(np.float32, copy=False)
-            outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
+            if len(batch) == size and count >= _WORTH_A_GRAPH * size:
+                outputs = model.predict_on_batch(inputs)
+            else:
+                outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
             results.append(probabilities(outputs, card.head))
     return np.concatenate(results)
 
@@ -54,7 +60,7 @@ def split_probabilities(model: Any, card: ModelCard, split: Split, progress: Pro
             if progress:
                 progress("Scoring", end, len(split))
 
-    return class_probabilities(model, card, chunks())
+    return class_probabilities(model, card, chunks(), len(split))
 
 
 def _batches(chunks: Iterable[Array], size: int) -> Iterator[Array]:

@@ -157,3 +157,8 @@ def test_a_download_is_stored_for_later_runs(tmp_path, monkeypatch):
 
     assert survey("mnist", download=download).counts == survey("mnist").counts == {"train": 4, "test": 1}
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["mnist.npz"]
+
+
+def test_many_samples_get_what_a_few_do(trained):
+    few, many = (cnnspec.predict(trained.run, np.tile(trained.pixels, (n, 1, 1, 1))) for n in (1, 70))
+    assert np.allclose(many.probabilities, np.tile(few.probabilities, (70, 1)), atol=1e-5)
