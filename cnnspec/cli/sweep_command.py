@@ -6,12 +6,11 @@ import sys
 from pathlib import Path
 
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
-from cnnspec.cli.train_arguments import add_train_options, train_settings
+from cnnspec.cli.train_arguments import add_train_options, conduct_of, train_settings
 from cnnspec.errors import UsageError
 from cnnspec.sweeps.conducting import sweep
 from cnnspec.training.progress import watcher_for
 from cnnspec.training.request import Request
-from cnnspec.training.train import Conduct
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,13 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(vary) < len(arguments.set):
         raise UsageError("a name is in `--set` twice; give its values together, as in width=16,32,64")
     request = Request.of(open_spec(arguments.spec), arguments.data, train_settings(arguments), **options)
-    conduct = Conduct(
-        out=arguments.out,
-        numbered_in=Path("runs"),
-        resume=arguments.resume,
-        optimize=not arguments.no_optimize,
-        backend=arguments.backend,
-    )
+    conduct = conduct_of(arguments)
     watcher = watcher_for(sys.stderr if arguments.json else None)
     result = sweep(request, vary, arguments.trials, arguments.full, conduct, watcher)
     if arguments.json:

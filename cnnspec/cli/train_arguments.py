@@ -1,9 +1,11 @@
 """The flags of every command that trains: the data, and each setting of `train { }`."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from cnnspec.compiler.setting_forms import TRAIN_FORMS
+from cnnspec.training.train import Conduct
 
 _SETTINGS = [name for name in TRAIN_FORMS if name != "data"]
 
@@ -24,3 +26,8 @@ def add_train_options(parser: argparse.ArgumentParser) -> None:
 
 def train_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in (*_SETTINGS, "augment")}
+
+
+def conduct_of(arguments: argparse.Namespace, **more: Any) -> Conduct:
+    optimize = not arguments.no_optimize
+    return Conduct(arguments.out, Path("runs"), arguments.resume, optimize, arguments.backend, **more)

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
-from cnnspec.cli.train_arguments import add_train_options, train_settings
+from cnnspec.cli.train_arguments import add_train_options, conduct_of, train_settings
 from cnnspec.runtime.hosts import DEFAULT_TIMEOUT, Hosts
 from cnnspec.training.progress import watcher_for
 from cnnspec.training.request import Request
-from cnnspec.training.train import Conduct, train
+from cnnspec.training.train import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,12 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     spec = open_spec(arguments.spec)
     request = Request.of(spec, arguments.data, train_settings(arguments), **spec_options(arguments))
-    conduct = Conduct(
-        out=arguments.out,
-        numbered_in=Path("runs"),
-        resume=arguments.resume,
-        optimize=not arguments.no_optimize,
-        backend=arguments.backend,
+    conduct = conduct_of(
+        arguments,
         tensorboard=arguments.tensorboard,
         hosts=Hosts.of(arguments.hosts, arguments.host_index, arguments.coordinator, arguments.host_timeout),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rich import box
+from rich.console import JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -93,13 +94,21 @@ def cells(rank: int, variant: Variant, names: Sequence[str]) -> list[str]:
     ]
 
 
-def ranking_table(ranking: Sequence[Variant], names: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
-    for heading in headings(names):
-        table.add_column(Text(heading), justify="left" if heading == "status" else "right", overflow="fold")
-    for rank, variant in enumerate((each for each in ranking if each.status != "dropped"), 1):
-        style = "bold green" if rank == 1 else "" if variant.status == "finished" else "dim"
-        table.add_row(*map(Text, cells(rank, variant, names)), style=style)
+def ranking_table(ranking: Sequence[Variant], names: Sequence[str], width: int) -> Table:
+    trained = [variant for variant in ranking if variant.status != "dropped"]
+    rows = [headings(names), *(cells(rank, variant, names) for rank, variant in enumerate(trained, 1))]
+    if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > width:
+        # The values share one column that wraps, so that no figure is broken.
+        for row, label in zip(rows, ["variant", *(variant.label(names) for variant in trained)], strict=True):
+            row[1 : len(names) + 1] = [label]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for place, heading in enumerate(rows[0]):
+        is_value = 0 < place < rows[0].index("val acc")
+        justify: JustifyMethod = "left" if is_value or heading == "status" else "right"
+        table.add_column(Text(heading), justify=justify, no_wrap=not is_value, overflow="fold")
+    for variant, row in zip(trained, rows[1:], strict=True):
+        style = "bold green" if variant is trained[0] else "" if variant.status == "finished" else "dim"
+        table.add_row(*map(Text, row), style=style)
     return table
 
 

@@ -71,8 +71,9 @@ class SweepWatcher:
     def finished(self, sweep: Sweep) -> None:
         if not self._lines:
             return
-        self._lines.close()
-        self._lines.console.print(ranking_table(sweep.variants, self._names))
+        self.say("")
+        console = self._lines.console
+        console.print(ranking_table(sweep.variants, self._names, console.width), "")
         for remark in sweep.remarks:
             self.say(remark, "dim")
         self.say(Text.assemble("\nwinner: ", (sweep.winner.label(self._names), "bold green")))

@@ -32,7 +32,7 @@ class Sweep:
         remarks = [f"On {samples:,} validation samples, a gap below {margin:.1f} points may be chance."]
         if any(variant.status == "stopped" for variant in self.variants):
             remarks.append(
-                "A stopped variant shows its best epoch so far; `--full` trains every one to the end."
+                "A stopped variant shows its best epoch so far; --full trains every one to the end."
             )
         return remarks
 

@@ -44,11 +44,11 @@ class Team:
             if refusal is not None:
                 raise RunError(f"host {host} cannot go on: {refusal}")
 
-    def require_agreement(self, identity: dict[str, Any], optimize: bool) -> None:
+    def require_agreement(self, identity: dict[str, Any], flags: dict[str, Any]) -> None:
         """Hosts that ran different steps would hang, or train a model that is nobody's."""
         if self.is_alone:
             return
-        own = {"identity": identity, "versions": record.versions(), "optimize": optimize}
+        own = {"identity": identity, "versions": record.versions(), "flags": flags}
         leader, *others = self._from_each(own)
         for host, other in enumerate(others, 1):
             if differences := list(_differences(leader, other, host)):
@@ -72,7 +72,8 @@ def _differences(leader: dict[str, Any], other: dict[str, Any], host: int) -> It
         ours, theirs = (each["versions"].get(package) for each in (leader, other))
         if ours != theirs:
             yield f"{package} is {ours} on host 0 and {theirs} on host {host}"
-    if leader["optimize"] != other["optimize"]:
-        yield "only one has `--no-optimize`"
+    for flag, ours in leader["flags"].items():
+        if ours != other["flags"].get(flag):
+            yield f"`{flag}` differs"
     if changes := "; ".join(record.changes(leader["identity"], other["identity"])):
         yield f"going from host 0 to host {host}, {changes}"

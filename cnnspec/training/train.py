@@ -95,7 +95,8 @@ def take_part(team: Team, request: Request, conduct: Conduct, watcher: Watcher) 
         with team.together():
             plan = make_plan(request, watcher)
         watcher.planned(plan)
-        team.require_agreement(record.identity(plan), conduct.optimize)
+        shared = {"--hosts": conduct.hosts and conduct.hosts.count, "--no-optimize": not conduct.optimize}
+        team.require_agreement(record.identity(plan), shared)
         with team.together():
             folder = conduct.claim(stack, request_stem(request)) if team.leads else None
         return _carry_out(team, plan, request, folder, conduct, watcher)

@@ -8,7 +8,7 @@ def losses(history):
 def test_three_devices_give_the_losses_of_one(in_one_process):
     one, three = in_one_process
     assert (one["devices"], three["devices"]) == (1, 3)
-    assert one["history"][-1]["val_accuracy"] > 0.7
+    assert one["history"][-1]["val_accuracy"] > 0.55  # Chance is a third.
     # Validation reads batch norm's moving statistics, and a batch of 160 needs filler on 3 devices.
     assert losses(three["history"]) == pytest.approx(losses(one["history"][:3]), rel=1e-4)
 

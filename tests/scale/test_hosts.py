@@ -55,9 +55,10 @@ def test_two_hosts_outlive_the_loss_of_either_and_give_the_losses_of_one_device(
 
 def test_hosts_with_different_specs_refuse(start, folders):
     (folders[1] / "net.cnn").write_text(SPEC.replace("conv 4", "conv 5"))
-    for host in start([], ["--seed", 1]):
+    for host in start([], ["--seed", 1, "--hosts", 3]):
         assert host.end() == 1
         assert "host 1 disagrees with host 0" in host.err
+        assert "`--hosts` differs" in host.err
         assert "filters=4" in host.err and "filters=5" in host.err and "`seed 1`" in host.err
     assert not (folders[0] / "runs").exists()
 

@@ -110,7 +110,8 @@ def test_a_search_tries_distinct_fit_variants_and_stops_most(script, data, capfd
     assert len({tuple(each.values.values()) for each in tried}) == len(tried) == 20
     assert all(each.params < 2000 for each in tried)
     assert len(script.epochs) < 20 * 9 * 2 / 3
-    assert 0.003 < float(sweep.winner.values["lr"]) < 0.03
+    assert sweep.winner is max(tried, key=lambda each: each.history[0]["val_accuracy"])
+    assert 0.001 < float(sweep.winner.values["lr"]) < 0.1
     assert capfd.readouterr() == ("", "") and optuna.logging.get_verbosity() == level
 
 

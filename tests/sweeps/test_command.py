@@ -8,11 +8,12 @@ from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 
 import pytest
+from rich.console import Console
 
 import cnnspec
 from cnnspec.cli.main import main
 from cnnspec.report.sweep_page import sweep_page
-from cnnspec.report.sweep_results import Variant, results_csv
+from cnnspec.report.sweep_results import Variant, ranking_table, results_csv
 from cnnspec.training import finishing
 
 SPEC = """
@@ -101,3 +102,15 @@ def test_text_stays_text():
     assert (*cells[2:5], cells[-1]) == ("'=1+1", "<script>", "-1", "'@SUM(A1) <img src=x>")
     page = sweep_page("<b>net", [good, bad], list(values), None, [])
     assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script", "<img", "<b>net"))
+
+
+def test_a_narrow_terminal_breaks_no_figure():
+    row = {"val_loss": 1, "val_accuracy": 0.902, "seconds": 1}
+    values = {"optimizer": "sgd momentum=0.9", "augment": "[bold]shift", "kernel_size": "3x3", "width": "16"}
+    console = Console(file=StringIO(), width=80)
+    console.print(
+        ranking_table([Variant(values, 1, "finished", "", 1234567, 10944, 1, [row], 1)], list(values), 80)
+    )
+    assert all(
+        word in console.file.getvalue() for word in ("90.20%", "1,234,567", "finished", "=[bold]shift")
+    )
