@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
-from cnnspec.compiler.rewrites.draft import is_observed, owner_of
+from cnnspec.compiler.rewrites.draft import MAX_POOLS, is_observed, owner_of
 from cnnspec.layers.call import Shape
 from cnnspec.runtime.build import construct
 from cnnspec.runtime.framework import channels_last, keras
@@ -46,6 +46,7 @@ def _stock_batch_norm(layer: Any, has_filler: bool) -> Operation:
 class Forward:
     def __init__(self, model: Any, written: Program, rewritten: Program, has_filler: bool = True) -> None:
         self._model, self._program, self._has_filler = model, rewritten, has_filler
+        self.has_stock_max_pool = any(step.call.target in MAX_POOLS for step in rewritten.steps)
         self._twins: list[tuple[Any, Any]] = []
         self._layers = {layer.name: layer for layer in model.layers}
         self._calls = {step.name: step.call for step in written.steps}
@@ -67,6 +68,10 @@ class Forward:
             from cnnspec.runtime.batch_norm import BatchNorm
 
             return BatchNorm(layer, **step.call.options)
+        if step.call.target == "kernels.TiledMaxPool":
+            from cnnspec.runtime.tiled_pool import TiledMaxPool
+
+            return TiledMaxPool(step.output_shape, **step.call.options)
         if step.call != self._calls.get(step.name):
             layer = self._twin(step, layer, shapes)
         if step.call.target == BATCH_NORM:

@@ -3,6 +3,8 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 
 from cnnspec.runtime.startup import quiet_start
 
@@ -11,6 +13,9 @@ with quiet_start():
 
     # TensorFlow reads its settings, and logs, when it first touches a device.
     keras.ops.zeros(1)
+    if find_spec("tensorflow"):
+        # On any backend Keras imports it as soon as a model is saved or loaded; here that is quiet.
+        import_module("tensorflow")
 
 __all__ = ["channels_last", "keras", "seeded"]
 

@@ -91,7 +91,12 @@ class _Loop:
 
     def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]:
         def training(state: State, chunk: Batch) -> tuple[State, Tensor]:
-            return _scan(self._stepper.train, state, chunk)
+            step = self._stepper.train
+            if self._stepper.forward.has_stock_max_pool:
+                # Inlined in the loop's cyclic graph, some of their gradients miss oneDNN and take ten times
+                # as long. A call costs a little on every step, so only such nets pay it.
+                step = tf.function(step, autograph=False, experimental_attributes={"_noinline": True})
+            return _scan(step, state, chunk)
 
         state, totals = self._run(training, state, chunk)
         return state, totals

@@ -11,6 +11,7 @@ from cnnspec.compiler.rewrites.batch_norm import fuse_batch_norm
 from cnnspec.compiler.rewrites.draft import Draft, per_axis
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.rewrites.pool_first import pool_first
+from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
 from cnnspec.compiler.rewrites.winograd import MAX_POINTS, applies_to, rewrite_as_winograd
 from cnnspec.runtime.build import build_model
@@ -150,8 +151,18 @@ def test_fused_batch_norm(network):
     assert_same_as_written(network, fuse_batch_norm)
 
 
+@quickly(10)
+@given(networks(statement("conv 3 2 same {}; pool max {} {}", ACTIVATIONS, st.integers(2, 3), PADDINGS)))
+def test_tiled_pools(network):
+    assert_same_as_written(network, fuse_tiled_pools)
+
+
+def test_a_tiled_pool_sends_the_gradient_of_a_tie_where_keras_does():
+    assert_same_as_written(cnnspec.parse("input 5x4x2; conv 2 1; upsample 2; pool max 2x3"), fuse_tiled_pools)
+
+
 def everything(draft):
-    for apply in (skip_unread_pixels, pool_first, winograd_everywhere(4), fuse_batch_norm):
+    for apply in (skip_unread_pixels, pool_first, winograd_everywhere(4), fuse_batch_norm, fuse_tiled_pools):
         apply(draft)
 
 

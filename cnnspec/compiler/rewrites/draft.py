@@ -97,8 +97,14 @@ class Draft:
         self._steps[name] = Step(name, call, (source,), self._steps[source].output_shape)
         self._readers[source] = [name]
 
-    def insert_before(self, reader: str, name: str, call: Call, shape: Shape) -> None:
-        (source,) = self._steps[reader].inputs
+    def crop_before(self, reader: str, shape: Shape) -> None:
+        """Give a step only the first `shape` of its input."""
+        step, name = self._steps[reader], self.part_name(reader, "crop")
+        (source,) = step.inputs
+        cut = tuple((0, have - need) for have, need in zip(self.input_shape_of(step), shape, strict=True))[
+            :-1
+        ]
+        call = Call(f"layers.Cropping{len(cut)}D", {"cropping": cut if len(cut) > 1 else cut[0]})
         self._steps[name] = Step(name, call, (source,), shape)
         self._readers[source][self._readers[source].index(reader)] = name
         self._readers[name] = [reader]

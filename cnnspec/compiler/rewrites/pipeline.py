@@ -7,6 +7,7 @@ from cnnspec.compiler.rewrites.batch_norm import fuse_batch_norm
 from cnnspec.compiler.rewrites.draft import Draft
 from cnnspec.compiler.rewrites.logits import strip_final_activation
 from cnnspec.compiler.rewrites.pool_first import pool_first
+from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
 from cnnspec.compiler.rewrites.winograd import use_winograd
 
@@ -28,6 +29,7 @@ def rewrite(program: Program, head: str, *, optimize: bool, shard_size: int | No
         if shard_size is not None:
             use_winograd(draft, shard_size)
             fuse_batch_norm(draft)
+            fuse_tiled_pools(draft)
     if mixed:
         # The raw input and the class scores need more than bfloat16's eight bits.
         for step in draft.steps()[:-1]:

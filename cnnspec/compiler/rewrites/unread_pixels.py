@@ -6,7 +6,7 @@ padding, at normalization (whose statistics read every pixel) and at anything el
 
 from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS, POOLS, Draft, activation_of, per_axis
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Shape
 
 _POINTWISE = frozenset(
     {"layers.Activation", "layers.LeakyReLU", "layers.ReLU", "layers.Rescaling", "layers.Dropout"}
@@ -59,9 +59,7 @@ def skip_unread_pixels(draft: Draft) -> None:
 def _crop(draft: Draft, chain: list[tuple[Step, Shape, Shape]]) -> None:
     first, _, read = chain[-1]
     *extent, channels = draft.input_shape_of(first)
-    cut = tuple((0, have - need) for have, need in zip(extent, read, strict=True))
-    call = Call(f"layers.Cropping{len(cut)}D", {"cropping": cut if len(cut) > 1 else cut[0]})
-    draft.insert_before(first.name, draft.part_name(first.name, "crop"), call, (*read, channels))
+    draft.crop_before(first.name, (*read, channels))
     for step, wanted, _ in chain:
         draft.change(step.name, output_shape=(*wanted, step.output_shape[-1]))
     sizes = ["x".join(map(str, shape)) for shape in (read, extent)]
