@@ -126,7 +126,8 @@ def read_file_table(table: Table, column: int, finder: ImageFinder, split: Split
         name: Part(ImageFiles(finder.root, list(files)), table.labels(list(files.values())))
         for name, files in chosen.items()
     }
-    return Found(parts, [], missing)
+    unlabelled = all(part.labels is None for part in parts.values())
+    return Found(parts, [f"{table.path.name} has no column of labels."] if unlabelled else [], missing)
 
 
 def _unnamed_split_column(table: Table, column: int) -> int | None:

@@ -72,10 +72,12 @@ def find_columns(table: Table) -> Columns:
         label, unnamed_id = _by_position(table, header, pixels)
         ids += unnamed_id
         pixels = [i for i in pixels if i not in (label, *ids)]
+    if header and len(table.head) == 1:
+        raise DataError(f"{table.path} has a header but no rows")
     if packed is None and len(pixels) < _FEWEST_PIXELS:
         raise DataError(
             f"{table.path} has neither columns of pixels nor a column of image files that can be found. "
-            "If it lists files, pass --data the folder that holds both it and the images"
+            "It may have one header row. If it lists files, pass --data the folder that holds the images too"
         )
     return Columns(header, pixels, packed is not None, label, ids[-1] if ids else None, split)
 

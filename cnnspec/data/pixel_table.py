@@ -15,7 +15,6 @@ from cnnspec.data.rows import room_for
 from cnnspec.data.samples import Array, ArraySamples, Found, Part, SplitName, rows_per_chunk
 from cnnspec.data.table import Table, is_numeric
 from cnnspec.data.wording import listed, printable
-from cnnspec.errors import DataError
 
 _SMALL_FILE = 16 << 20
 
@@ -62,14 +61,14 @@ def read_pixel_table(table: Table, split: SplitName) -> Found:
             rows = [row for row, each in enumerate(splits) if each == name]
             spools[name].add(pixels[rows])
             for row in rows:
+                if columns.id is not None and cells[columns.id][row].lower() in ("total", "totals", "sum"):
+                    raise table.fault(lines[row], "is a row of totals, not a sample; remove it")
                 spools[name].labels.append(
                     (lines[row], "" if columns.label is None else cells[columns.label][row])
                 )
                 spools[name].names.append(
                     f"{table.path.name}:{lines[row]}" if columns.id is None else cells[columns.id][row]
                 )
-    if not spools:
-        raise DataError(f"{table.path} has a header but no rows")
     shape = square_picture(width) or (width,)
 
     def part(spool: _Spool) -> Part:

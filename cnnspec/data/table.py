@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -101,12 +102,13 @@ class Table:
 
     def labels(self, cells: Sequence[tuple[int, str]]) -> Array | None:
         """Labels stay text, except that a program's `3.0` is 3. None if every cell is empty."""
-        distinct = {cell for _, cell in cells}
-        if distinct <= {""}:
+        cells = [(line, unicodedata.normalize("NFC", cell)) for line, cell in cells]
+        distinct = {cell: line for line, cell in reversed(cells)}
+        if distinct.keys() <= {""}:
             return None
         if "" in distinct:
-            line = next(number for number, cell in cells if not cell)
-            raise self.fault(line, "has no label; give it one, or remove the line")
+            raise self.fault(distinct[""], "has no label; give it one, or remove the line")
+        self._refuse_lookalikes(distinct)
         labels = np.array([cell for _, cell in cells])
         if all(
             re.fullmatch(r"-?(0|[1-9][0-9]{0,15})([.,]0+)?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", c) for c in distinct
@@ -115,6 +117,19 @@ class Table:
             if (numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53:
                 return numbers.astype(np.int64).astype(str)
         return labels
+
+    def _refuse_lookalikes(self, first_lines: dict[str, int]) -> None:
+        """`Cat` and `cat.` beside `cat` are slips, but `A` and `a` are different letters."""
+        seen: dict[str, str] = {}
+        for label in sorted(first_lines, key=first_lines.__getitem__):
+            plain = unicodedata.normalize("NFKC", label)
+            earlier = seen.setdefault(plain.casefold().rstrip(".") if len(plain) > 2 else plain, label)
+            if earlier != label:
+                raise self.fault(
+                    first_lines[label],
+                    f"has the label `{printable(label)}`, and line {first_lines[earlier]} has "
+                    f"`{printable(earlier)}`; spell them alike if they are one class, or more differently",
+                )
 
 
 def open_table(path: Path) -> Table:

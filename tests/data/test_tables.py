@@ -160,6 +160,9 @@ def test_a_table_that_is_not_about_labels_leaves_class_folders_alone(tmp_path):
         (b"file,label\n0.png,caf\xe9", "not UTF-8"),
         (b"<!DOCTYPE html>\n<html>", "HTML page"),
         (b"", "is empty"),
+        (b"file,label", "header but no rows"),
+        (b"file,label\n0.png,cat\n1.png,Cat.", "line 3 has the label `Cat.`, and line 2 has `cat`"),
+        (b"id,label,p1,p2,p3,p4\n11,0,1,2,3,4\n12,1,1,2,3,4\nTotal,1,2,4,6,8", "line 4 is a row of totals"),
     ],
 )
 def test_an_unusable_table_is_refused(tmp_path, content, message):
