@@ -60,7 +60,7 @@ def script_text(network: Network, program: Program, name: str, data: str | None,
         ]
         return _joined(top, model, _entry("build_model().summary()"))
     classifier_head(network, classes)
-    training = Training(network, head, scales_itself=is_run or network.has_rescale)
+    training = Training(network, head, is_run)
     if is_run:
         notes.append(
             "build_model() includes the run's input scaling. For the trained weights, "
@@ -113,8 +113,9 @@ def _constants(training: Training, classes: int, data: str | None) -> list[str]:
     }
     lines = laid_out("DATA = ", data)
     if data and len(lines[0]) > WIDTH:
-        pieces = [f"    {expression(data[start : start + 60])}," for start in range(0, len(data), 60)]
-        lines = ['DATA = "".join(', "    [", *(f"    {piece}" for piece in pieces), "    ]", ")"]
+        whole = expression(data)
+        pieces = [f"    {expression(data[start : start + 60])}" for start in range(0, len(data), 60)]
+        lines = ["DATA = (", *([f"    {whole}"] if len(whole) <= WIDTH - 4 else pieces), ")"]
     lines += [line for name, value in values.items() for line in laid_out(f"{name} = ", value)]
     return lines + [_SPLIT_FOLDERS] * pictures
 

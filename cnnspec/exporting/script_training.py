@@ -15,8 +15,9 @@ _MUON_ADAM_RATE = 1e-3
 
 
 class Training:
-    def __init__(self, network: Network, head: Head, scales_itself: bool) -> None:
-        self.network, self.head, self.scales_itself = network, head, scales_itself
+    def __init__(self, network: Network, head: Head, is_run: bool) -> None:
+        self.network, self.head, self.is_run = network, head, is_run
+        self.scales_itself = is_run or network.has_rescale
         self.settings = filled(network.train, PLAIN)
         self.differences: list[str] = []
         """Where the script cannot do what `cnnspec train` does."""
@@ -116,7 +117,7 @@ class Training:
         if self.validates:
             fit["validation_data"] = Code('splits["val"]')
         if stop := settings.early_stop:
-            watching = {"monitor": stop.monitor, "patience": stop.patience}
+            watching: dict[str, Any] = {"monitor": stop.monitor, "patience": stop.patience}
             watching |= {"min_delta": stop.min_delta} if stop.min_delta else {}
             callbacks.append(Call("callbacks.EarlyStopping", watching | {"restore_best_weights": True}))
         lines += _method(
@@ -131,20 +132,24 @@ class Training:
 
     def _model(self) -> list[str]:
         start, to_unit = Code("keras.Input(INPUT_SHAPE)"), Code("layers.Rescaling(1 / white)")
-        if self.scales_itself:
-            lines = ["    model = build_model()"]
-        elif self.settings.scaling == "standard":
-            axis = "axis=None" if len(self.network.input_shape) == 1 else ""
-            lines = [
-                f"    scaling = layers.Normalization({axis})",
-                '    scaling.adapt(x_train[:: 1 + len(x_train) // 2000].astype("float32"))',
-                f"    model = keras.Sequential([{start}, scaling, build_model()])",
+        name, momentum = "model" if self.scales_itself else "network", self.settings.bn_momentum
+        lines = [f"    {name} = build_model()"]
+        if momentum is not None and not self.is_run:
+            lines += [
+                f"    for layer in {name}.layers:",
+                "        if isinstance(layer, layers.BatchNormalization) and layer.momentum == 0.99:",
+                f"            layer.momentum = {momentum}",
             ]
-        else:
-            lines = [
-                f"    scaling = {to_unit}",
-                f"    model = keras.Sequential([{start}, scaling, build_model()])",
-            ]
+        if not self.scales_itself:
+            if self.settings.scaling == "standard":
+                axis = "axis=None" if len(self.network.input_shape) == 1 else ""
+                lines += [
+                    f"    scaling = layers.Normalization({axis})",
+                    '    scaling.adapt(x_train[:: 1 + len(x_train) // 2000].astype("float32"))',
+                ]
+            else:
+                lines.append(f"    scaling = {to_unit}")
+            lines.append(f"    model = keras.Sequential([{start}, scaling, network])")
         if self.changes:
             rows = [start, to_unit, *self.changes, Code("layers.Rescaling(white)"), Code("model")]
             lines += ["    # The random layers work on values from 0 to 1, and stay out of the saved model."]

@@ -53,8 +53,8 @@ def expression(value: Any) -> str:
         return opening + ", ".join(key + expression(item) for key, item in items) + closing
     if isinstance(value, Code):
         return value
-    if isinstance(value, float) and 0 < value < 0.01 and len(repr(value)) > 12:
-        return f"1 / {round(1 / value, 1):g}" if 1 / round(1 / value, 1) == value < 1e5 else repr(value)
+    if isinstance(value, float) and 1e-5 < value < 0.01 and len(repr(value)) > 12:
+        return f"1 / {round(1 / value, 1):g}" if 1 / round(1 / value, 1) == value else repr(value)
     text = repr(value)
     if isinstance(value, str):
         return f'"{text[1:-1]}"' if '"' not in value else text

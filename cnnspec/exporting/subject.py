@@ -50,9 +50,12 @@ class Subject:
     open_model: Callable[[], Any] | None = None
 
     def program(self) -> Program:
+        """What `cnnspec.compile` builds; for a run, with what its training added."""
         program, momentum = lower(self.network), self.network.train.bn_momentum
+        if not self.open_model:
+            return program
         program = program if momentum is None else with_momentum(program, momentum)
-        if not self.open_model or self.network.has_rescale:
+        if self.network.has_rescale:
             return program
         with reading_an_architecture():
             scaling = KerasGraph(architecture(self.saved or self.open_model())).calls[0].options

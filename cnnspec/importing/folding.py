@@ -94,7 +94,8 @@ def _with_blocks(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
     families: dict[Line, list[Line]] = defaultdict(list)
     for unit in _units(lines):
         families[_outline(unit)].append(unit)
-    blocks, calls = [], {}
+    blocks: list[Line] = []
+    calls: dict[Line, Line] = {}
     numbers: Counter[str] = Counter()
     for units in families.values():
         template = _Template(units)

@@ -73,6 +73,8 @@ class KerasGraph:
 
     def _note_shape(self, options: dict[str, Any], inputs: list[int]) -> None:
         shape = as_written(options.get("batch_shape") or options.get("batch_input_shape"))
+        # Not every file has a version, but Keras 3 never uses this key.
+        self.from_keras_2 |= "batch_input_shape" in options
         if shape and inputs == [INPUT] and not self.input_shape:
             self.input_shape = shape[1:]
 

@@ -67,6 +67,8 @@ def _text(value: Any) -> str:
     if isinstance(value, Call):
         options = ", ".join(f"{key}={_text(item)}" for key, item in value.options.items())
         return f"{_NAMES[value.target.rpartition('.')[2]]}({options})"
+    if isinstance(value, tuple) and isinstance(value[0], float):
+        return f"({', '.join(map(_text, value))})"
     if not isinstance(value, float):
         return write_value(value)
     text = repr(value).removesuffix(".0").replace("e-0", "e-")

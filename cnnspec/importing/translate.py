@@ -72,7 +72,7 @@ class Translation:
     ) -> int:
         shapes = [self._shapes[source] for source in inputs]
         if config.kind in AUGMENTATIONS:
-            self._augmentation(config, inputs[0])
+            self._augmentation(call, config, inputs[0])
         if not kinds:
             return inputs[0]
         for kind in kinds:
@@ -104,9 +104,11 @@ class Translation:
         elif not (call.options.get("trainable", True) or self._weights_only):
             raise Inexpressible("its trainable=False cannot be expressed; set `model.trainable = True` first")
 
-    def _augmentation(self, config: KerasConfig, source: int) -> None:
+    def _augmentation(self, call: LayerCall, config: KerasConfig, source: int) -> None:
         if any(operation.layer.kind not in ("rescale", "resize") for operation in self.operations):
             raise Inexpressible("`augment { }` works on the input, and this comes after other layers")
+        if sum(min(other.inputs) <= call.inputs[0] for other in self._graph.calls) > call.inputs[0] + 2:
+            raise Inexpressible("`augment { }` works on the whole input, and this is on one of several paths")
         lines = augment_lines(config, self._shapes[source], self.input_shape)
         if lines.keys() & self.augment.keys():
             raise Inexpressible("`augment { }` makes each kind of change once")

@@ -17,7 +17,7 @@ _DEFAULTS = {
     "fill_mode": "constant",
     "bounding_box_format": "xyxy",
 }
-_NAMED_SCALINGS = {
+_NAMED_SCALINGS: dict[tuple[Any, ...], str] = {
     (scale, mode, distribution): f"{author}_{ending}"
     for author, scale, mode in (("glorot", 1, "fan_avg"), ("he", 2, "fan_in"), ("lecun", 1, "fan_in"))
     for ending, distribution in (("uniform", "uniform"), ("normal", "truncated_normal"))
@@ -108,8 +108,11 @@ class KerasConfig:
         if not isinstance(self.get(key), dict):
             return self.get(key)
         target, options = self._object(key)
-        if target == "VarianceScaling" and (name := _NAMED_SCALINGS.get(tuple(options.values()))):
-            return name
+        if options.get("distribution") == "normal":  # Keras's older name for it.
+            options["distribution"] = "truncated_normal"
+        scaling = (options.get("scale"), options.get("mode"), options.get("distribution"))
+        if target == "VarianceScaling" and len(options) == 3 and scaling in _NAMED_SCALINGS:
+            return _NAMED_SCALINGS[scaling]
         for name, (known, types) in table.items():
             if known == target and options.keys() <= types.keys():
                 return Applied(name, (), options) if options else name

@@ -132,7 +132,9 @@ class Normalize(Layer):
     examples = ("input 8x8x3; normalize",)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+        if config.get("mean") is not None:
+            return None
         config.require_channel_axis(shape)
         return {}
 

@@ -1,8 +1,10 @@
 """Keras's own exporters, kept quiet. A converted file is run before it is trusted."""
 
 import io
+import re
 import warnings
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,17 +48,49 @@ def write_model(model: Any, to: str, path: Path, largest_input: float) -> None:
 
 
 def _reason(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    missing = [line for line in lines if line.startswith("TF Select ops")]
-    return (
-        f"it lacks {missing[0].partition(': ')[2]}" if missing else lines[0].rpartition(" failed:")[2][:300]
-    )
+    if missing := re.search(r"(?:TF Select ops:|No Op registered for) (\w+(?:, \w+)*)", str(error)):
+        return f"it lacks the operation {missing[1]}"
+    return " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split())[:300] or type(error).__name__
+
+
+def _in_onnx_operations(model: Any) -> Any:
+    """A copy that computes the same, without the few things that tf2onnx cannot convert."""
+    import tensorflow as tf
+
+    spelt_out = {
+        keras.activations.gelu: lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5)),
+        keras.activations.celu: tf.nn.elu,  # They are equal at the only alpha that a spec has.
+    }
+    twin = keras.models.clone_model(model)
+    twin.set_weights(model.get_weights())
+    for layer in twin.layers:
+        if (activation := getattr(layer, "activation", None)) in spelt_out:
+            layer.activation = spelt_out[activation]
+        if isinstance(layer, keras.layers.Normalization):
+            # As tensors, they would become inputs of the ONNX model.
+            layer.mean, layer.variance = layer.adapt_mean.numpy(), layer.adapt_variance.numpy()
+        elif hasattr(layer, "convolution_op") and layer.groups > 1:
+            layer.call = partial(_grouped_convolution, layer)
+    return twin
+
+
+def _grouped_convolution(layer: Any, inputs: Any) -> Any:
+    """Keras wraps its own in an XLA function."""
+    import tensorflow as tf
+
+    options = {"strides": layer.strides, "padding": layer.padding.upper(), "dilations": layer.dilation_rate}
+    # tf2onnx works out the groups in 1-D and 2-D only, so in 3-D each is a convolution of its own.
+    pieces = layer.groups if layer.rank == 3 else 1
+    pairs = zip(tf.split(inputs, pieces, -1), tf.split(layer.kernel.value, pieces, -1), strict=True)
+    outputs = tf.concat([tf.nn.convolution(part, kernel, **options) for part, kernel in pairs], -1)
+    return layer.activation(outputs + layer.bias.value if layer.use_bias else outputs)
 
 
 def _onnx(model: Any, path: Path, sample: Any) -> Any:
     import onnxruntime
 
-    model.export(str(path), format="onnx", verbose=False)
+    signature = [keras.InputSpec(shape=model.input_shape, dtype="float32", name="input")]
+    _in_onnx_operations(model).export(str(path), format="onnx", input_signature=signature, verbose=False)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return session.run(None, {session.get_inputs()[0].name: sample})[0]
 
@@ -77,4 +111,5 @@ def _saved_model(model: Any, path: Path, sample: Any) -> Any:
     import tensorflow as tf
 
     model.export(str(path), format="tf_saved_model", verbose=False)
-    return tf.saved_model.load(str(path)).serve(sample).numpy()
+    loaded = tf.saved_model.load(str(path))  # Its variables live only as long as it does.
+    return loaded.serve(sample).numpy()

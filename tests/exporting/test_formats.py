@@ -33,7 +33,8 @@ def in_litert(path, images):
 def in_tensorflow(path, images):
     import tensorflow as tf
 
-    return tf.saved_model.load(str(path)).serve(images)
+    loaded = tf.saved_model.load(str(path))
+    return loaded.serve(images)
 
 
 RUNTIMES = {
@@ -85,12 +86,20 @@ def test_a_missing_extra_is_named(to, tmp_path, monkeypatch):
         cnnspec.export(SPEC, tmp_path / "net", to=to)
 
 
-@pytest.mark.parametrize("to", ["onnx", "litert"])
-def test_an_operation_that_the_format_lacks_is_named_and_the_old_file_stays(to, tmp_path):
-    (path := tmp_path / "net").write_text("earlier")
-    spec = {"onnx": "input 4; sparsemax", "litert": "input 4x4x1; resize 6 bicubic"}[to]
-    with pytest.raises(exporters.ExportError, match="Bicubic" if to == "litert" else "ONNX"):
-        cnnspec.export(spec, path, to=to)
+@pytest.mark.parametrize("shape", [(8, 4), (8, 8, 4), (8, 8, 8, 4)])
+def test_onnx_takes_what_its_converter_alone_would_not(shape, tmp_path):
+    spec = "normalize; conv 4 3 gelu groups=2 stride=2; celu; conv 4 2 same groups=4"
+    for name in ("net.onnx", "net.keras"):
+        cnnspec.export(spec, tmp_path / name, input=shape)
+    images = np.random.default_rng(0).normal(size=(3, *shape)).astype("float32")
+    expected = RUNTIMES["keras"](tmp_path / "net.keras", images)
+    np.testing.assert_allclose(in_onnx(tmp_path / "net.onnx", images), expected, atol=1e-5)
+
+
+def test_an_operation_that_the_format_lacks_is_named_and_the_old_file_stays(tmp_path):
+    (path := tmp_path / "net.tflite").write_text("earlier")
+    with pytest.raises(exporters.ExportError, match="lacks the operation ResizeBicubic"):
+        cnnspec.export("input 4x4x1; resize 6 bicubic", path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 

@@ -172,6 +172,12 @@ def test_schedules_follow_ours(schedule, data, tmp_path, monkeypatch):
         assert float(model.optimizer.learning_rate) == pytest.approx(ours, rel=0.07 if epoch == 1 else 1e-4)
 
 
+def test_bn_momentum_is_a_matter_of_training(data, tmp_path, monkeypatch):
+    spec = "input 8x8x3; batchnorm; batchnorm momentum=0.5; dense 3; train { bn_momentum 0.8 }"
+    model, _ = compiled_by(spec, data, tmp_path, monkeypatch)
+    assert [layer.momentum for layer in model.layers[-1].layers[:2]] == [0.8, 0.5]
+
+
 def test_a_runs_script_takes_the_runs_weights(run, data, tmp_path):
     model = script(run.folder, tmp_path / "net.py")["build_model"]()
     model.load_weights(run.folder / "model.keras")

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,7 +23,8 @@ KERAS_2 = {
     "chain": "rescale 1/255; conv 4 3x3 relu l2=0.0001; pool max 2; sepconv 4 3x3 same bn leaky_relu 0.1; "
     "flatten; dropout 0.3; dense 3 softmax",
     "graph": "conv 4 3x3 silu; residual { dwconv 3x3 same bn relu6 bias=true; conv 4 1x1 init=he_normal }; "
-    "concat { branch { conv 2 1x1 }; branch { pool avg 3 same stride=1 } }; layernorm; pool global avg; dense 3",
+    "concat { branch { conv 2 1x1 }; branch { pool avg 3 same stride=1 } }; "
+    "layernorm; pool global avg; dense 3",
 }
 SPEC = "input 8x8x3; conv 4 3x3 bn relu; residual { conv 4 1x1 l2=0.1 }; pad 1; flatten; dropout 0.5; dense 2"
 
@@ -30,6 +32,13 @@ SPEC = "input 8x8x3; conv 4 3x3 bn relu; residual { conv 4 1x1 l2=0.1 }; pad 1; 
 @pytest.mark.parametrize("file", ["chain.h5", "chain.json", "graph.h5", "graph.json", "graph.keras"])
 def test_keras_2_files(file):
     assert statements(cnnspec.from_keras(FIXTURES / f"keras2-{file}")) == KERAS_2[Path(file).stem]
+
+
+def test_keras_2s_hard_sigmoid_is_another_function():
+    with zipfile.ZipFile(FIXTURES / "keras2-graph.keras") as archive:
+        text = archive.read("config.json").decode()
+    with pytest.raises(ModelError, match="another slope"):
+        cnnspec.from_keras(text.replace("swish", "hard_sigmoid"))
 
 
 def stand_in(group, path=()):
@@ -124,7 +133,8 @@ def test_any_damage_gives_a_spec_or_our_error():
 def test_the_command_loads_no_framework(tmp_path):
     program = (
         "import sys; from cnnspec.cli.main import main\n"
-        "assert main(['import', *sys.argv[1:]]) == 0 and not {'keras', 'tensorflow', 'jax'} & set(sys.modules)"
+        "assert main(['import', *sys.argv[1:]]) == 0\n"
+        "assert not {'keras', 'tensorflow', 'jax'} & set(sys.modules)"
     )
     out = tmp_path / "new" / "net.cnn"
     subprocess.run([sys.executable, "-c", program, FIXTURES / "keras2-graph.h5", "-o", out], check=True)

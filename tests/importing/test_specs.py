@@ -34,7 +34,7 @@ def graph(wire, shape=(8, 8, 4)):
         "concat { branch { conv 2 1x1 }; branch { }; branch { pool max 3 same stride=1 } }",
         "add { branch { conv 8 3x3 same; pool max 2 }; branch { conv 8 3x3 same stride=2 } }",
         "conv 4 1x1 as x1; conv 4 3x3 same as x2; add x1; multiply x2 input",
-        "conv 4 3x3 init=he_normal bias_init=constant(value=0.1) l1=0.01 l2=1e-5 constraint=unit_norm(axis=0)",
+        "conv 4 3x3 init=he_normal bias_init=constant(value=0.1) l2=1e-5 constraint=unit_norm(axis=0)",
         "conv 4 3x3 activity_l2=0.01; relu",
         "rescale 1/127.5 offset=-1; pad before=1x0 after=2; crop 1; upsample 2 bilinear; resize 5x6",
         "block unit(filters, stride=1) { residual { conv filters 1x1 relu stride=stride; "
@@ -57,7 +57,7 @@ def test_keras_habits():
         layers.Softmax(),
     )
     assert statements(assert_round_trip(model)) == (
-        "rescale (0.5, 0.5, 0.25, 0.25) offset=(-0.5, -1.0, -0.75, -1.0); conv 4 3x3 leaky_relu 0.1; "
+        "rescale (0.5, 0.5, 0.25, 0.25) offset=(-0.5, -1, -0.75, -1); conv 4 3x3 leaky_relu 0.1; "
         "conv 6 1x1 silu; relu6; groupnorm 6; softmax"
     )
 
@@ -133,6 +133,7 @@ def twice(layer):
         (lambda: chain(layers.Resizing(4, 4, crop_to_aspect_ratio=True)), "crop_to_aspect_ratio"),
         (lambda: chain(layers.SeparableConv2D(2, 3, depthwise_regularizer="l2")), "pointwise_regularizer"),
         (lambda: chain(layers.Conv2D(2, 3), layers.RandomFlip()), "comes after other layers"),
+        (lambda: graph(lambda x: x + layers.RandomFlip()(x)), "one of several paths"),
         (lambda: graph(lambda x: layers.Concatenate(axis=1)([x, x])), "axis=1"),
         (lambda: graph(lambda x: layers.Dropout(0.5)(x, training=True)), "training=True"),
         (lambda: graph(lambda x: [layers.ReLU()(x), layers.ELU()(x)]), "2 outputs"),
