@@ -1,5 +1,5 @@
 import sys
 
-from cnnspec.cli.main import main
+from cnnspec.cli.main import run_process
 
-sys.exit(main())
+sys.exit(run_process())

@@ -81,7 +81,9 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
         from cnnspec.report.data_summary import data_summary
 
         fit = result.network.train.fit if result.network else None
-        data = data_summary(survey, result.input_shape if result.ok else None, fit or "stretch")
+        shape = result.input_shape if result.ok else None
+        with closing(watcher_for(sys.stderr)) as aside:
+            data = data_summary(survey, shape, fit or "stretch", aside.reading)
     if arguments.json:
         return result.to_json() | ({"data": data} if data else {})
     _show(result, data, arguments)

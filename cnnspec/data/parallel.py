@@ -18,6 +18,10 @@ Result = TypeVar("Result")
 _MOST_WORKERS = 16
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0, forking: bool = False
 ) -> Iterator[Result]:
@@ -26,8 +30,7 @@ def in_parallel(
     `forking` asks for processes, for work that can be pickled and that holds the interpreter lock too long
     for threads. Where a fork is not safe, it gets threads all the same.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = min(cores, _MOST_WORKERS)
+    workers = min(usable_cores(), _MOST_WORKERS)
     pool: Executor = (
         ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent)
         if forking and workers > 1 and _can_fork()

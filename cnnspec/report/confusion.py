@@ -1,4 +1,4 @@
-"""The confusion matrix, readable from two classes to a hundred, and the commonest confusions."""
+"""Results by class: scores, the commonest confusions, and a matrix that reads with a hundred classes."""
 
 import numpy as np
 
@@ -83,3 +83,23 @@ def confusion_matrix(scores: Scores) -> str:
     return svg + (
         remark(f"The weakest {len(shown)} of {len(classes):,} classes.") if len(shown) < len(classes) else ""
     )
+
+
+def class_scores_table(scores: Scores, most: int | None = None) -> str:
+    """Weakest first, and only the `most` weakest."""
+    shown = sorted(scores.per_class, key=lambda c: (not c.support, c.f1))[:most]
+    rows = (
+        [
+            text(c.name),
+            f"{c.precision:.1%}",
+            f"{c.recall:.1%}",
+            with_bar(f"{c.f1:.1%}", c.f1),
+            f"{c.support:,}",
+        ]
+        if c.support
+        else [text(c.name), "-", "-", "-", "0"]
+        for c in shown
+    )
+    classes = len(scores.per_class)
+    first = "Class" if len(shown) == classes else f"The weakest {len(shown)} of {classes:,} classes"
+    return table((first, "Precision", "Recall", "F1", "Samples"), rows)

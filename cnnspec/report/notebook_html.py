@@ -81,7 +81,9 @@ def run_html(
         ]
     parts.append(f'<div class="beside">{_chart(history, "loss")}{_chart(history, "accuracy")}</div>')
     if scores:
-        parts.append(_class_table(scores))
+        from cnnspec.report.confusion import class_scores_table  # A network's display needs no NumPy.
+
+        parts.append(class_scores_table(scores, _MOST_CLASSES))
     parts.append(_details("The spec that repeats this run", log_html([(spec.strip(), "")])))
     if folder:
         parts.append(f"<p><small>Run folder: {text(folder)}</small></p>")
@@ -135,22 +137,3 @@ def _layer_table(network: Network, rows: Sequence[Row]) -> str:
         field = nodes[-1].receptive_field
         cells.append([text(label), show(nodes[-1].output_shape), *counts, show(field) if field else "all"])
     return table(("Layer", "Output", "Parameters", "Multiply-adds", "Field"), cells)
-
-
-def _class_table(scores: "Scores") -> str:
-    tested = [each for each in scores.per_class if each.support]
-    shown = (
-        tested if len(tested) <= _MOST_CLASSES else sorted(tested, key=lambda each: each.f1)[:_MOST_CLASSES]
-    )
-    rows = (
-        (
-            text(c.name),
-            f"{c.precision:.1%}",
-            f"{c.recall:.1%}",
-            with_bar(f"{c.f1:.1%}", c.f1),
-            f"{c.support:,}",
-        )
-        for c in shown
-    )
-    first = "Class" if shown is tested else f"The weakest {len(shown)} of {len(tested):,} classes"
-    return table((first, "Precision", "Recall", "F1", "Samples"), rows)

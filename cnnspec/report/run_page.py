@@ -10,7 +10,7 @@ from cnnspec.data.dataset import Split
 from cnnspec.data.samples import Array, ImageFiles
 from cnnspec.data.wording import counted, sized
 from cnnspec.report.charts import Curve, line_chart
-from cnnspec.report.confusion import confusion_matrix, confusion_table
+from cnnspec.report.confusion import class_scores_table, confusion_matrix, confusion_table
 from cnnspec.report.diagram import diagram_svg
 from cnnspec.report.page import page, remark, section, side_by_side, table, text, with_bar
 from cnnspec.report.pictures import FirstLayer, filter_picture, gallery, map_picture, sample_picture
@@ -103,21 +103,7 @@ def _training(outcome: Outcome) -> str:
 
 
 def _classes(scores: Scores) -> str:
-    rows = (
-        [
-            text(c.name),
-            f"{c.precision:.1%}",
-            f"{c.recall:.1%}",
-            with_bar(f"{c.f1:.1%}", c.f1),
-            f"{c.support:,}",
-        ]
-        if c.support
-        else [text(c.name), "-", "-", "-", "0"]
-        for c in sorted(scores.per_class, key=lambda c: (not c.support, c.f1))
-    )
-    by_class = "<h3>By class, weakest first</h3>" + table(
-        ("Class", "Precision", "Recall", "F1", "Samples"), rows
-    )
+    by_class = "<h3>By class, weakest first</h3>" + class_scores_table(scores)
     matrix = (
         "<h3>Confusion matrix</h3>"
         + remark("A row is a true class and a column a predicted one. Blue is right, and red wrong.")

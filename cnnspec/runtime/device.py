@@ -1,6 +1,5 @@
 """What a backend gives the trainer: a gradient, a way to fuse, and loops that run many steps in one call."""
 
-import os
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -36,10 +35,6 @@ class Device(Protocol):
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
 
     def loop(self, stepper: Stepper, cores: int) -> Loop: ...
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def find_device() -> Device:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from cnnspec.compiler.program import Program
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.settings import Augment, Choice
+from cnnspec.data.parallel import usable_cores
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.build import build_model
-from cnnspec.runtime.device import Device, usable_cores
+from cnnspec.runtime.device import Device
 from cnnspec.runtime.forward import Forward
 from cnnspec.runtime.framework import keras, seeded
 from cnnspec.runtime.step import Batch, State, Stepper
