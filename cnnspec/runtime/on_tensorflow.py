@@ -40,17 +40,19 @@ class _Program:
     def __init__(
         self, function: Callable[[State, Batch], Any], state: State, chunk: Batch, config: Any
     ) -> None:
-        with tf.Graph().as_default() as graph:
-            placeholder = tf.compat.v1.placeholder
-            inputs = (
-                tf.nest.map_structure(lambda x: placeholder(x.dtype, x.shape), state),
-                tf.nest.map_structure(lambda x: placeholder(x.dtype, (None, *x.shape[1:])), chunk),
-            )
-            self._inputs, self._outputs = tf.nest.flatten(inputs), function(*inputs)
+        specs = (
+            tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), state),
+            tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), chunk),
+        )
+        graph = tf.function(function, autograph=False).get_concrete_function(*specs).graph
+        self._inputs = [tensor.name for tensor in graph.inputs[: len(tf.nest.flatten(specs))]]
+        self._outputs = tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)
+        # Constants that a layer made before the trace.
+        self._captured = {inner.name: outer.numpy() for outer, inner in graph.captures}
         self.session = tf.compat.v1.Session(graph=graph, config=config)
 
     def __call__(self, state: State, chunk: Batch) -> Any:
-        feeds = dict(zip(self._inputs, tf.nest.flatten((state, chunk)), strict=True))
+        feeds = self._captured | dict(zip(self._inputs, tf.nest.flatten((state, chunk)), strict=True))
         try:
             return self.session.run(self._outputs, feeds)
         except tf.errors.ResourceExhaustedError as error:

@@ -42,7 +42,7 @@ class LineWatcher(Watcher):
     """Plain lines: one an epoch, and one now and then during a long wait."""
 
     def __init__(self, console: Console, explain: bool) -> None:
-        self.console, self._explain = console, explain
+        self.console, self.explain = console, explain
         self._shown_at = time.monotonic()
 
     def say(self, text: str | Text, style: str = "") -> None:
@@ -75,7 +75,7 @@ class LineWatcher(Watcher):
             self.say("\n# No optimizer was named, so cnnspec chose. This repeats the run:", "dim")
             self.say(plan.settings_text.rstrip() + "\n", "cyan")
         self.say(f"training on {device}")
-        if self._explain:
+        if self.explain:
             for rewrite in rewrites or ["nothing was rewritten"]:
                 self.say(f"  - {rewrite}")
 

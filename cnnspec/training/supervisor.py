@@ -58,7 +58,7 @@ def supervise(request: Request, conduct: "Conduct", hosts: Hosts, watcher: Watch
 
 
 def _explains(watcher: Watcher) -> bool:
-    return isinstance(watcher, LineWatcher) and watcher._explain
+    return isinstance(watcher, LineWatcher) and watcher.explain
 
 
 def _own_layers(request: Request) -> list[type[Layer]]:

@@ -7,6 +7,7 @@ import cnnspec
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.read_settings import parse_setting
 from cnnspec.compiler.setting_forms import OPTIMIZERS
+from cnnspec.layers.registry import BUILT_IN
 from cnnspec.runtime.build import build_model
 from cnnspec.runtime.device import find_device
 from cnnspec.runtime.framework import keras, seeded
@@ -92,6 +93,17 @@ def test_a_whole_net_with_a_short_last_batch(optimize, cores):
     assert trainer.evaluate(chunk) / SAMPLES == pytest.approx(
         model.evaluate(x, y, BATCH, verbose=0), rel=1e-4
     )
+
+
+@pytest.mark.parametrize("example", [kind.examples[-1] for kind in BUILT_IN] + ["input 200; normalize"])
+def test_every_layer_kind_trains_and_validates_as_keras_would(example):
+    network = cnnspec.parse(f"{example}; dense 3")
+    x, y, chunk = problem(network, 3)
+    trainer = trainer_for(network, "logits", "sgd")
+    trainer.train(chunk | {"importance": chunk["present"], "draws": {}, "rate": np.ones(3, "float32")})
+    model = trainer.model_with(trainer.weights())
+    expected = LOGITS(y, model(x)) + sum(model.losses)
+    assert trainer.evaluate(chunk)[0] / SAMPLES == pytest.approx(float(expected), rel=1e-3)
 
 
 def test_one_sigmoid_unit():

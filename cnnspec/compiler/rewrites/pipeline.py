@@ -11,6 +11,8 @@ from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
 from cnnspec.compiler.rewrites.winograd import use_winograd
 
+_INPUT_SCALINGS = ("layers.Rescaling", "layers.Normalization")
+
 
 @dataclass(frozen=True)
 class Rewritten:
@@ -33,6 +35,6 @@ def rewrite(program: Program, head: str, *, optimize: bool, shard_size: int | No
     if mixed:
         # The raw input and the class scores need more than bfloat16's eight bits.
         for step in draft.steps()[:-1]:
-            if step.call.target.startswith("layers.") and step.call.target != "layers.Rescaling":
+            if step.call.target.startswith("layers.") and step.call.target not in _INPUT_SCALINGS:
                 draft.change_options(step.name, dtype="mixed_bfloat16")
     return Rewritten(draft.program(), ends_in_logits, tuple(draft.notes))
