@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cnnspec.compiler.check import check
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.errors import CnnspecError, DataError, RunError, UsageError
+from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, UsageError
 from cnnspec.language.diagnostics import Diagnostic, Mistake, SpecError
 from cnnspec.layers.base import Layer, Weight
 from cnnspec.layers.call import Call
@@ -41,6 +41,7 @@ __all__ = [
     "CnnspecError",
     "DataError",
     "Diagnostic",
+    "Interrupted",
     "Layer",
     "Mistake",
     "Network",

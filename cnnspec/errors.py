@@ -1,5 +1,7 @@
 """The faults that cnnspec reports to people; anything else that escapes is a bug."""
 
+from typing import Any
+
 
 class CnnspecError(Exception):
     """A fault in what the user gave us. Its message names the cause and the way out."""
@@ -15,6 +17,14 @@ class RunError(CnnspecError):
 
 class UsageError(CnnspecError):
     """The arguments of a command or call are wrong."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `model` is the best so far, and `history` has the finished epochs."""
+
+    def __init__(self, model: Any, history: list[dict[str, float]]) -> None:
+        super().__init__()
+        self.model, self.history = model, history
 
 
 class MissingExtraError(CnnspecError):

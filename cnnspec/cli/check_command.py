@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import sys
+from contextlib import closing
 from typing import Any
 
 from cnnspec.cli.spec_arguments import (
@@ -79,6 +80,7 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
         result = with_head_check(result, options.classes, "error" if survey else "warning")
     if survey:
         from cnnspec.report.data_summary import data_summary
+        from cnnspec.training.progress import watcher_for
 
         fit = result.network.train.fit if result.network else None
         shape = result.input_shape if result.ok else None

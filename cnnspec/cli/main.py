@@ -52,6 +52,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (CnnspecError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        if getattr(arguments, "json", False):
+            import json
+
+            found = [diagnostic.to_json() for diagnostic in getattr(error, "diagnostics", ())]
+            print(json.dumps({"ok": False, "error": str(error), "diagnostics": found}))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from cnnspec.compiler.check import as_spec, check
-from cnnspec.compiler.network import Network
+from cnnspec.compiler.check import as_spec
 from cnnspec.compiler.spec import Spec, read_spec
 from cnnspec.errors import UsageError
+from cnnspec.files import replacing
 from cnnspec.language.source import Source, UnreadableSpecError, read_source
 
 STANDARD_INPUT = "-"
@@ -46,19 +46,12 @@ def open_spec(name: str) -> Spec:
         raise
 
 
-def load_network(name: str, arguments: argparse.Namespace) -> Network:
-    return check(open_spec(name), **spec_options(arguments)).require()
-
-
 def save_spec(name: str, source: Source) -> None:
     """Replaces the file in one step, so that a full disk or an interruption cannot cost the user's text."""
     import shutil
-    import tempfile
 
     path = Path(name).resolve()
     path.open("r+b").close()  # A read-only file stays as it is.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".cnnspec-") as folder:
-        draft = Path(folder, path.name)
+    with replacing(path) as draft:
         draft.write_bytes(source.text.encode())
         shutil.copymode(path, draft)
-        draft.replace(path)

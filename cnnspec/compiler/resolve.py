@@ -1,15 +1,13 @@
 """A spec that stands alone: what a run folder keeps."""
 
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.read_settings import parse_augment, parse_setting, settings_text
+from cnnspec.compiler.read_settings import settings_text
 from cnnspec.compiler.settings import Augment, TrainSettings
 from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.formatter import format_source
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Option, ParsedFile, Statement
 from cnnspec.layers.base import show
-
-__all__ = ["parse_augment", "parse_setting", "resolved_text", "settings_text"]
 
 
 def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:

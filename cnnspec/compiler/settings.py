@@ -4,6 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+CHOICE_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "muon": {"lr": 0.02, "momentum": 0.85, "adam_lr": 0.003, "steps": 3},
+    "exponential": {"rate": 0.9},
+    "step": {"every": 10, "factor": 0.1},
+    "plateau": {"patience": 10, "factor": 0.1},
+}
+"""For the optimizer and the schedules whose defaults Keras does not supply."""
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -11,6 +19,9 @@ class Choice:
 
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_defaults(self) -> dict[str, Any]:
+        return {**CHOICE_DEFAULTS.get(self.name, {}), **self.options}
 
 
 @dataclass(frozen=True)

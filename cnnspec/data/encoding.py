@@ -12,8 +12,8 @@ from cnnspec.data.parallel import in_parallel
 from cnnspec.data.rows import Stored, keep_rows
 from cnnspec.data.samples import Array, ArraySamples, Progress, rows_per_chunk
 from cnnspec.data.values import Values
-from cnnspec.data.wording import sized
 from cnnspec.errors import DataError
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
 
@@ -29,7 +29,7 @@ class Encoding:
     def image_factor(self) -> float:
         """What brings the pixels of image files to this range."""
         if len(self.picture_shape) != 3 or self.picture_shape[-1] not in (1, 3, 4):
-            raise DataError(f"the model takes arrays of {sized(self.shape)}, which image files cannot give")
+            raise DataError(f"the model takes arrays of {show(self.shape)}, which image files cannot give")
         if self.peak is None:
             raise DataError(
                 "the model was trained on values that are not plain pixels (standardised ones, perhaps), "
@@ -48,20 +48,20 @@ class Encoding:
     def fitting_note(self, natural: str) -> str:
         """Says what happens to samples of the described size."""
         steps = []
-        if natural != sized(self.picture_shape):
-            same_sides = natural.rpartition("x")[0] == sized(self.picture_shape[:-1])
+        if natural != show(self.picture_shape):
+            same_sides = natural.rpartition("x")[0] == show(self.picture_shape[:-1])
             steps.append(
-                f"{'converted' if same_sides else FIT_VERBS[self.fit]} to {sized(self.picture_shape)}"
+                f"{'converted' if same_sides else FIT_VERBS[self.fit]} to {show(self.picture_shape)}"
             )
         if self.shape != self.picture_shape:
-            steps.append(f"flattened to {sized(self.shape)}")
+            steps.append(f"flattened to {show(self.shape)}")
         return f"Samples of {natural} are {' and '.join(steps)}." if steps else ""
 
     def array_notes(self, samples: ArraySamples, values: Values) -> list[str]:
         layout = self.layout(samples)
-        notes = [self.fitting_note(sized(layout.shape))]
+        notes = [self.fitting_note(show(layout.shape))]
         if layout.channels_first:
-            notes.append(f"Samples of {sized(samples.shape)} have their channels first; they are moved last.")
+            notes.append(f"Samples of {show(samples.shape)} have their channels first; they are moved last.")
         if values.factor_to(self.peak) != 1:
             notes.append(
                 f"The values of {samples.origin} run from 0 to {values.peak(picture=True):g}; "

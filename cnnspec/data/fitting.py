@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from cnnspec.data.samples import Array
-from cnnspec.data.wording import sized
 from cnnspec.errors import DataError
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
 Fit = Literal["stretch", "pad", "crop"]
@@ -79,8 +79,8 @@ def fitted_shape(natural: Shape, wanted: Shape) -> Shape:
     elif natural == wanted or (len(natural) == len(wanted) > 2 and _converts(natural, wanted[-1])):
         return wanted
     raise DataError(
-        f"the data's samples are {sized(natural)}, which cannot be fitted to an input of {sized(wanted)}; "
-        f"the network needs `input {sized(natural)}`, or other data"
+        f"the data's samples are {show(natural)}, which cannot be fitted to an input of {show(wanted)}; "
+        f"the network needs `input {show(natural)}`, or other data"
     )
 
 

@@ -18,7 +18,7 @@ from cnnspec.data.encoding import Encoding
 from cnnspec.data.images import read_images
 from cnnspec.data.rows import FileRows, Stored, room_for
 from cnnspec.data.samples import Array, ImageFiles, Progress
-from cnnspec.data.wording import sized
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
 _VERSION = 1
@@ -50,9 +50,9 @@ def sizes_in_words(sizes: Array) -> str:
     """Such as `32x32x3`, or `12 sizes from 20x30x1 to 480x640x3`."""
     distinct = np.unique(sizes, axis=0)
     if len(distinct) == 1:
-        return sized(distinct[0].tolist())
+        return show(distinct[0].tolist())
     by_area = distinct[np.argsort(distinct[:, :2].prod(axis=1), kind="stable")].tolist()
-    return f"{len(distinct):,} sizes from {sized(by_area[0])} to {sized(by_area[-1])}"
+    return f"{len(distinct):,} sizes from {show(by_area[0])} to {show(by_area[-1])}"
 
 
 def _stamp(root: Path, name: str) -> int:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -37,15 +38,16 @@ class Inputs:
     unreadable: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def chunks(self, progress: Progress | None) -> Iterator[Array]:
-        """Decoding has begun by the time this returns, and goes on while the caller loads the framework."""
-        chunks = self._chunks(progress)
-        return chain(list(islice(chunks, 1)), chunks)
+    @contextmanager
+    def chunks(self, progress: Progress | None) -> Iterator[Iterator[Array]]:
+        """Decoding has begun on entry, and goes on while the caller loads the framework."""
+        with closing(self._chunks(progress)) as chunks:
+            yield chain(list(islice(chunks, 1)), chunks)
 
     def __len__(self) -> int:
         return sum(map(len, self.sources))
 
-    def _chunks(self, progress: Progress | None) -> Iterator[Array]:
+    def _chunks(self, progress: Progress | None) -> Generator[Array, None, None]:
         total = len(self)
         for source in self.sources:
             for rows in self._images(source) if isinstance(source, ImageFiles) else self._arrays(source):

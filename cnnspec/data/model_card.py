@@ -5,19 +5,17 @@ import os
 import zipfile
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
+from cnnspec.compiler.head import Head
 from cnnspec.data.dataset import Dataset
 from cnnspec.data.encoding import Encoding
 from cnnspec.data.fitting import FIT_VERBS, Fit
 from cnnspec.data.samples import Array
 from cnnspec.errors import RunError
 from cnnspec.layers.call import Shape
-
-Head = Literal["softmax", "logits", "sigmoid"]
-"""How the model ends. One unit with no activation is `logits`."""
 
 FORMAT = 1
 MEMBER = "cnnspec.json"

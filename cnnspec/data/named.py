@@ -38,6 +38,15 @@ MIRROR_SAFE = frozenset({"cifar10", "cifar100", "fashion_mnist"})
 """Sets in which a mirrored image keeps its class."""
 
 
+def named_set(source: str | os.PathLike[str]) -> str | None:
+    """The set that is meant, however it is spelled (`CIFAR-10`), unless a file has that other spelling."""
+    if source in CLASS_NAMES:
+        return str(source)
+    letters = str(source).lower().replace("-", "").replace("_", "")
+    meant = next((name for name in CLASS_NAMES if name.replace("_", "") == letters), None)
+    return None if meant and Path(source).exists() else meant
+
+
 def data_folder() -> Path:
     return Path(os.environ.get("CNNSPEC_DATA") or platformdirs.user_cache_dir("cnnspec")).expanduser()
 

@@ -15,7 +15,7 @@ from cnnspec.data.discovery import read_path
 from cnnspec.data.fitting import layout_of
 from cnnspec.data.images import usual_shape
 from cnnspec.data.labels import class_numbers, distinct_labels, in_order, is_number, match_classes
-from cnnspec.data.named import CLASS_NAMES, MIRROR_SAFE, Download, read_named
+from cnnspec.data.named import CLASS_NAMES, MIRROR_SAFE, Download, named_set, read_named
 from cnnspec.data.samples import SPLITS, Array, Found, ImageFiles, Samples, SplitName
 from cnnspec.data.wording import counted, listed
 from cnnspec.errors import DataError
@@ -49,16 +49,13 @@ def find(source: Any, download: Download | None = None) -> tuple[str, Found]:
     """Reads a name, a path or arrays, and says what to call them."""
     if not isinstance(source, str | os.PathLike):
         return "arrays", read_arrays(source)
-    if source in CLASS_NAMES:
-        return str(source), read_named(str(source), download)
+    if name := named_set(source):
+        return name, read_named(name, download)
     path = Path(source).expanduser()
     if source != "" and path.exists():
         # A folder called like a named set must not be mistaken for it later.
         return f"./{path}" if str(path) in CLASS_NAMES else str(path), read_path(path)
-    spelled = str(source).lower().replace("-", "").replace("_", "").replace("fashion", "fashion_")
-    if spelled in CLASS_NAMES:
-        return spelled, read_named(spelled, download)
-    close = difflib.get_close_matches(spelled, CLASS_NAMES, n=1)
+    close = difflib.get_close_matches(str(source).lower(), CLASS_NAMES, n=1)
     hint = f"did you mean `{close[0]}`?" if close else f"the named sets are {', '.join(CLASS_NAMES)}"
     raise DataError(f"there is no file, folder or data set called `{source}`; {hint}")
 

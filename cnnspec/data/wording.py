@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from cnnspec.layers.call import Shape
-
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
@@ -13,10 +11,6 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     every = [printable(name) for name in names]
     rest = f" and {len(every) - most:,} more" if len(every) > most else ""
     return ", ".join(every[:most]) + rest
-
-
-def sized(shape: Shape) -> str:
-    return "x".join(map(str, shape))
 
 
 def printable(text: str) -> str:

@@ -11,7 +11,6 @@ from cnnspec.layers.call import Call
 from cnnspec.training.recipe import PLAIN, filled
 
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "rmsprop": "RMSprop"}
-_MUON_ADAM_RATE = 1e-3
 
 
 class Training:
@@ -41,7 +40,7 @@ class Training:
             "that Muon gives to biases and the last layer, so it will not reach the same accuracy."
         )
         kept = {key: value for key, value in choice.options.items() if key == "weight_decay"}
-        return Choice("adamw", {"lr": choice.options.get("adam_lr", _MUON_ADAM_RATE)} | kept)
+        return Choice("adamw", {"lr": choice.with_defaults()["adam_lr"]} | kept)
 
     def _changes(self, augment: Augment) -> list[Call]:
         shape = self.network.input_shape
@@ -189,8 +188,9 @@ class Training:
                 "end_learning_rate": float(f"{floor * rate:.6g}"),
             }
         elif name in ("exponential", "step"):
-            every = Code(f"{given.get('every', 10)} * epoch_steps" if name == "step" else "epoch_steps")
-            factor = given.get("factor", 0.1) if name == "step" else given.get("rate", 0.9)
+            given = self.schedule.with_defaults()
+            every = Code(f"{given['every']} * epoch_steps" if name == "step" else "epoch_steps")
+            factor = given["factor"] if name == "step" else given["rate"]
             schedule = {"initial_learning_rate": rate, "decay_steps": every, "decay_rate": factor}
             schedule |= {"staircase": True} if name == "step" else {}
         elif name == "plateau":

@@ -12,7 +12,7 @@ from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.program import Program
 from cnnspec.data.model_card import ModelCard, model_path, read_card
-from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.named import CLASS_NAMES, named_set
 from cnnspec.errors import RunError, UsageError
 from cnnspec.importing.convert import reading_an_architecture
 from cnnspec.importing.keras_graph import KerasGraph
@@ -25,15 +25,6 @@ from cnnspec.training.run import Run
 # So that exporting needs no download.
 _NAMED_SHAPES = {"digits": (8, 8, 1), "mnist": (28, 28, 1), "fashion_mnist": (28, 28, 1)}
 _CIFAR_SHAPE = (32, 32, 3)
-_RUN_FILES = (
-    "model.keras",
-    "spec.cnn",
-    "metrics.json",
-    "run.json",
-    "history.csv",
-    "report.html",
-    "checkpoint.npz",
-)
 
 
 @dataclass(frozen=True)
@@ -97,7 +88,7 @@ def subject_of(source: Any, data: str | os.PathLike[str] | None, **options: Any)
 
 
 def _address(data: str | os.PathLike[str]) -> str:
-    return str(data) if data in CLASS_NAMES else str(Path(data).expanduser().resolve())
+    return named_set(data) or str(Path(data).expanduser().resolve())
 
 
 def _of_spec(request: Request) -> Subject:
@@ -143,6 +134,6 @@ def _of_run(source: Run | str | os.PathLike[str]) -> Subject:
         raise RunError(
             f"the spec inside {saved or 'the run'} has mistakes, or uses a layer kind of its host's"
         )
-    files = (saved, *(saved.with_name(name) for name in _RUN_FILES)) if saved else ()
+    files = (saved,) if saved else ()
     name = f"the run {Path(place).name}" if place else "a run"
     return Subject(network, name, network.train.data, files, card, saved, open_model)

@@ -13,7 +13,8 @@ from cnnspec.data.dataset import decode, duplicate_notes, shared_samples
 from cnnspec.data.fitting import Fit
 from cnnspec.data.samples import Progress
 from cnnspec.data.survey import Survey
-from cnnspec.data.wording import counted, printable, sized
+from cnnspec.data.wording import counted, printable
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
 IMBALANCED = 3
@@ -44,10 +45,10 @@ def data_summary(
             f"The classes are imbalanced: the largest has {imbalance:.1f} times the samples of the smallest. "
             "`train { class_weight balanced }` makes them count equally."
         )
-    sizes = {sized(survey.shape): sum(map(len, splits.values()))}
+    sizes = {show(survey.shape): sum(map(len, splits.values()))}
     if files := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
         distinct, totals = np.unique(np.concatenate(files), axis=0, return_counts=True)
-        sizes = {sized(distinct[i].tolist()): int(totals[i]) for i in np.argsort(-totals, kind="stable")}
+        sizes = {show(distinct[i].tolist()): int(totals[i]) for i in np.argsort(-totals, kind="stable")}
     return {
         "name": survey.name,
         "shape": list(survey.shape),

@@ -7,10 +7,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from cnnspec.data.labels import is_number
 from cnnspec.data.samples import Array
 from cnnspec.data.wording import printable
 from cnnspec.report.scores import Scores
+from cnnspec.report.spreadsheet import inert
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Predictions(list[Prediction]):
             ["path", "label", "confidence", *(f"{w}_{r}" for r in ranks for w in ("label", "confidence"))]
         )
         for each in self:
-            cells = (cell for label, share in each.top for cell in (_inert(label), f"{share:.6f}"))
-            writer.writerow([_inert(each.path), *cells])
+            cells = (cell for label, share in each.top for cell in (inert(label), f"{share:.6f}"))
+            writer.writerow([inert(each.path), *cells])
 
     def table_lines(self) -> Iterator[str]:
         """Plain aligned lines: nothing is cut short, and ten thousand print at once."""
@@ -81,10 +81,4 @@ def write_class_csv(scores: Scores, file: TextIO) -> None:
     writer.writerow(["class", "precision", "recall", "f1", "samples"])
     for each in scores.per_class:
         ratios = (f"{ratio:.6f}" for ratio in (each.precision, each.recall, each.f1))
-        writer.writerow([_inert(each.name), *ratios, each.support])
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text) else text
+        writer.writerow([inert(each.name), *ratios, each.support])

@@ -8,7 +8,8 @@ import numpy as np
 
 from cnnspec.data.dataset import Split
 from cnnspec.data.samples import Array, ImageFiles
-from cnnspec.data.wording import counted, sized
+from cnnspec.data.wording import counted
+from cnnspec.layers.base import show
 from cnnspec.report.charts import Curve, line_chart
 from cnnspec.report.confusion import class_scores_table, confusion_matrix, confusion_table
 from cnnspec.report.diagram import diagram_svg
@@ -157,14 +158,14 @@ def _predictions(outcome: Outcome, test: Split, probabilities: Array) -> str:
 
 def _network(outcome: Outcome) -> str:
     network = outcome.network
-    rows = [["input", sized(network.input_shape), "", ""]]
+    rows = [["input", show(network.input_shape), "", ""]]
     for label, nodes in summary_rows(network.layers):
         costs = (
             (sum(n.params for n in nodes), network.total_params),
             (sum(n.macs for n in nodes), network.macs),
         )
         counts = (with_bar(f"{cost:,}", cost / total) if cost else "" for cost, total in costs)
-        rows.append([text(label), sized(nodes[-1].output_shape), *counts])
+        rows.append([text(label), show(nodes[-1].output_shape), *counts])
     totals = remark(
         f"{network.total_params:,} parameters ({network.trainable_params:,} trainable), and {network.macs:,} "
         "multiply-adds a sample. A box gives a layer's output and parameters; a dashed one was inserted."

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,10 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from cnnspec.data.wording import printable
+from cnnspec.report.spreadsheet import inert
 
 Status = Literal["finished", "training", "stopped", "failed", "dropped"]
 _ORDER: tuple[Status, ...] = ("finished", "training", "stopped", "failed", "dropped")
-_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
+
 _FIGURES = ("val_accuracy", "val_loss", "params", "macs", "seconds", "epochs_trained")
 _CURVES = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "seconds")
 
@@ -142,14 +142,6 @@ def _csv(
     own = [f"set_{name}" if name in (*before, *after) else name for name in names]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        map(_inert, row) for row in ([*before, *own, *after], *rows)
+        map(inert, row) for row in ([*before, *own, *after], *rows)
     )
     return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text) else text

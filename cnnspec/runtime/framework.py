@@ -17,7 +17,7 @@ with quiet_start():
         # On any backend Keras imports it as soon as a model is saved or loaded; here that is quiet.
         import_module("tensorflow")
 
-__all__ = ["channels_last", "keras", "seeded"]
+__all__ = ["channels_last", "in_float32", "keras", "seeded"]
 
 
 @contextmanager
@@ -29,6 +29,19 @@ def channels_last() -> Iterator[None]:
         yield
     finally:
         keras.config.set_image_data_format(before)
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """A run's precision is its own setting, whatever a host's global policy is."""
+    floatx, policy = keras.config.floatx(), keras.config.dtype_policy()
+    keras.config.set_floatx("float32")
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_floatx(floatx)
+        keras.config.set_dtype_policy(policy)
 
 
 @contextmanager

@@ -83,9 +83,10 @@ def _read_address(text: str) -> tuple[str, int]:
     if not name or "/" in name or not (port.isdecimal() and 0 < int(port) < 65536):
         raise UsageError(f"`--coordinator` is HOST:PORT, such as 10.0.0.5:7300, not {text!r}")
     try:
-        is_wildcard = ipaddress.ip_address(name).is_unspecified
-    except ValueError:
-        is_wildcard = False
-    if is_wildcard:
+        # Only numbers, in any of their spellings; a name is not looked up here.
+        addresses = [found[4][0] for found in socket.getaddrinfo(name, None, flags=socket.AI_NUMERICHOST)]
+    except (OSError, UnicodeError):
+        addresses = []
+    if any(ipaddress.ip_address(address).is_unspecified for address in addresses):
         raise UsageError(f"`{name}` means every network; give the address at which the others reach host 0")
     return name, int(port)

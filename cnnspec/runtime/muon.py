@@ -8,9 +8,6 @@ from cnnspec.runtime.framework import keras
 
 ops = keras.ops
 
-DEFAULTS: dict[str, Any] = {"lr": 0.02, "momentum": 0.85, "adam_lr": 0.003, "steps": 3}
-"""`adam_lr` is for the variables that Muon leaves to Adam."""
-
 # An odd quintic that drives every singular value towards 1 as steeply as it can.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 # The work for each weight grows with the shorter side, so wider matrices are taken in strips.
@@ -43,7 +40,7 @@ def _direction(gradient: Tensor, steps: int) -> Tensor:
     return ops.reshape(matrix, gradient.shape)
 
 
-class Muon(keras.Optimizer):  # type: ignore[misc,name-defined]
+class Muon(keras.Optimizer):  # type: ignore[misc]
     def __init__(self, learning_rate: float, momentum: float, steps: int, **options: Any) -> None:
         super().__init__(learning_rate, **options)
         self.momentum, self.steps = momentum, steps

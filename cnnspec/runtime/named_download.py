@@ -1,12 +1,13 @@
 """Fetches a named data set through `keras.datasets`. Importing this loads no framework."""
 
-import os
 import sys
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 
 import numpy as np
+
+from cnnspec.files import replacing
 
 
 def download(name: str, path: Path) -> None:
@@ -18,9 +19,5 @@ def download(name: str, path: Path) -> None:
         (x_train, y_train), (x_test, y_test) = getattr(keras.datasets, name).load_data()
     arrays = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{name}.{os.getpid()}.npz")
-    try:
-        np.savez(unfinished, **arrays)
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        np.savez(draft, **arrays)

@@ -13,11 +13,12 @@ from cnnspec.compiler.program import Program
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.settings import Augment, Choice
 from cnnspec.data.parallel import usable_cores
+from cnnspec.errors import RunError
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.build import build_model
 from cnnspec.runtime.device import Device
 from cnnspec.runtime.forward import Forward
-from cnnspec.runtime.framework import keras, seeded
+from cnnspec.runtime.framework import in_float32, keras, seeded
 from cnnspec.runtime.step import Batch, State, Stepper
 from cnnspec.runtime.update import Update
 
@@ -65,11 +66,11 @@ class Trainer:
             job.program, job.head, optimize=job.optimize, shard_size=shard_size, mixed=job.mixed
         )
         fuse = device.fuse if job.optimize else lambda function: function
-        with seeded(job.seed):
+        with seeded(job.seed), in_float32():
             self._model = build_model(job.program)
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
-            update = self._update = Update(self._model, job.optimizer, cores if by_hand else 1, fuse)
+            update = self._update = Update(self._model, job.optimizer, fuse)
         augment = fuse(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
         stepper = Stepper(
             forward, update, device.gradient, augment, shards, rewritten.ends_in_logits, job.label_smoothing
@@ -89,11 +90,13 @@ class Trainer:
 
     def train(self, chunk: Batch) -> NDArray[np.float64]:
         """The chunk's summed loss and number right."""
-        self.state, totals = self._loop.train(self.state, chunk)
+        with in_float32():
+            self.state, totals = self._loop.train(self.state, chunk)
         return np.asarray(totals, np.float64)
 
     def evaluate(self, chunk: Batch) -> NDArray[np.float64]:
-        return np.asarray(self._loop.evaluate(self.state, chunk), np.float64)
+        with in_float32():
+            return np.asarray(self._loop.evaluate(self.state, chunk), np.float64)
 
     def weights(self) -> list[NDArray[Any]]:
         return [np.asarray(x) for x in (*self.state.weights, *self.state.buffers)]
@@ -107,7 +110,12 @@ class Trainer:
         return [np.asarray(x) for x in keras.tree.flatten(self.state)]
 
     def restore(self, snapshot: Sequence[NDArray[Any]]) -> None:
-        self.state = keras.tree.pack_sequence_as(self.state, list(snapshot))
+        own = keras.tree.flatten(self.state)
+        if [x.shape for x in snapshot] != [x.shape for x in own]:
+            raise RunError("the checkpoint does not fit this model; delete it to start the run again")
+        # The backends keep their seeds in different types.
+        values = [saved.astype(x.dtype, copy=False) for saved, x in zip(snapshot, own, strict=True)]
+        self.state = keras.tree.pack_sequence_as(self.state, values)
 
     def model_with(self, weights: Sequence[NDArray[Any]]) -> Any:
         """The model as it was written."""

@@ -8,16 +8,18 @@ from typing import Any
 from cnnspec.compiler.settings import Choice
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
-from cnnspec.runtime.muon import DEFAULTS, MAX_STRIP, Muon
+from cnnspec.runtime.muon import MAX_STRIP, Muon
 
 Fuse = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _BASE = next(parent for parent in keras.Optimizer.__mro__ if parent.__name__ == "BaseOptimizer")
-# Below this much work, another core costs more to wake than it saves.
-_SMALLEST_SHARE = 100_000
+# Below this much work, another core costs more to wake than it saves. The groups follow from the model
+# alone, so that a checkpoint opens on any machine.
+_SMALLEST_SHARE = 150_000
+_MOST_GROUPS = 8
 
 
-class _Stateless(keras.Optimizer):  # type: ignore[misc,name-defined]
+class _Stateless(keras.Optimizer):  # type: ignore[misc]
     """Keras's TensorFlow optimizers write straight to variables; their base class can return new values."""
 
     assign, assign_add, assign_sub = _BASE.assign, _BASE.assign_add, _BASE.assign_sub
@@ -38,8 +40,8 @@ def _keras_optimizer(choice: Choice) -> Callable[[], Any]:
     return _stateless(type(keras.optimizers.get(choice.name)), **options)
 
 
-def _balanced(indices: list[int], work: list[int], cores: int) -> list[list[int]]:
-    count = max(1, min(cores, len(indices), sum(work[i] for i in indices) // _SMALLEST_SHARE))
+def _balanced(indices: list[int], work: list[int], most: int) -> list[list[int]]:
+    count = max(1, min(most, len(indices), sum(work[i] for i in indices) // _SMALLEST_SHARE))
     groups: list[list[int]] = [[] for _ in range(count)]
     for index in sorted(indices, key=lambda i: -work[i]):
         min(groups, key=lambda group: sum(work[i] for i in group)).append(index)
@@ -60,12 +62,12 @@ def _hidden_kernels(model: Any) -> list[int]:
 
 
 class Update:
-    def __init__(self, model: Any, choice: Choice, cores: int, fuse: Fuse) -> None:
+    def __init__(self, model: Any, choice: Choice, fuse: Fuse) -> None:
         variables = model.trainable_variables
         work = [prod(variable.shape) for variable in variables]
         everything = list(range(len(variables)))
         if choice.name == "muon":
-            options = DEFAULTS | dict(choice.options)
+            options = choice.with_defaults()
             hidden = _hidden_kernels(model)
             for index in hidden:
                 work[index] *= 1 + min(variables[index].shape[-1], MAX_STRIP) // 16
@@ -74,10 +76,10 @@ class Update:
             families = [(muon, hidden), (adam, sorted(set(everything) - set(hidden)))]
         else:
             families = [(_keras_optimizer(choice), everything)]
-            if "global_clipnorm" in choice.options:
-                cores = 1  # That norm is over every gradient.
+        # That norm is over every gradient.
+        most = 1 if "global_clipnorm" in choice.options else _MOST_GROUPS
         self._groups = [
-            (make(), group) for make, indices in families for group in _balanced(indices, work, cores)
+            (make(), group) for make, indices in families for group in _balanced(indices, work, most)
         ]
         for optimizer, group in self._groups:
             optimizer.build([variables[index] for index in group])

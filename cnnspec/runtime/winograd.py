@@ -59,7 +59,8 @@ class Winograd:
         axes = list(zip(source[:-1], result[:-1], layer.kernel_size, tile, strict=True))
         self._spread, self._collect = zip(*(_axis_matrices(*axis, same) for axis in axes), strict=True)
         self._grid = [n for _, outputs, taps, size in axes for n in (ceil(outputs / size), size + taps - 1)]
-        self._weigh = reduce(np.kron, [_evaluation(size + taps - 1, taps) for _, _, taps, size in axes])
+        weighings = [_evaluation(size + taps - 1, taps) for _, _, taps, size in axes]
+        self._weigh: Matrix = reduce(lambda a, b: np.asarray(np.kron(a, b), float), weighings)
 
     def __call__(self, shards: Sequence[Tensor], context: Context) -> list[Tensor]:
         kernel = self._layer.kernel

@@ -82,7 +82,7 @@ def sweep(
             run = runner.test_and_save(_winner(runner, ledger), folder and Folder(folder.path / "best"))
         except KeyboardInterrupt:
             if folder:
-                watcher.note(f"Stopped. Go on with `--resume --out {folder.path}`.")
+                watcher.note(f"Stopped. To go on, repeat the command with `--resume --out {folder.path}`.")
             raise
         result = Sweep(ranked(ledger.variants), run, folder.path if folder else None)
         if folder:

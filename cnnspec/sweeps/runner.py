@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import psutil
-
 from cnnspec.errors import DataError, RunError
 from cnnspec.report.sweep_results import Variant, ranked
 from cnnspec.sweeps.checking import Checker
@@ -11,7 +9,7 @@ from cnnspec.sweeps.ledger import Ledger
 from cnnspec.sweeps.progress import SweepWatcher
 from cnnspec.training import history
 from cnnspec.training.folder import Folder
-from cnnspec.training.plan import Plan
+from cnnspec.training.plan import Plan, usable_memory
 from cnnspec.training.run import Run, open_run
 from cnnspec.training.train import begin
 
@@ -53,7 +51,7 @@ class Runner:
         return self._loaded[variant]
 
     def _make_room(self, coming: Plan) -> None:
-        room = psutil.virtual_memory().total * _SHARE_OF_MEMORY - coming.network.memory(coming.batch)
+        room = usable_memory() * _SHARE_OF_MEMORY - coming.network.memory(coming.batch)
         for place, variant in enumerate(ranked(self._loaded), 1):
             plan = self._loaded[variant].plan
             room -= plan.network.memory(plan.batch)
@@ -66,7 +64,6 @@ class Runner:
 
     def advance(self, variant: Variant, share: float) -> None:
         """To that share of its epochs. What is done is not done again, which is how a sweep resumes."""
-        from cnnspec.runtime.framework import seeded
 
         if variant.status != "training" or variant.has_passed(share):
             return None
@@ -77,8 +74,7 @@ class Runner:
         folder, watcher = self._ledger.folder_of(variant.number), self._watcher.of(variant)
         while not fitting.is_done and len(fitting.history) < variant.epochs_at(share):
             try:
-                with seeded(fitting.plan.seed):
-                    fitting.run_epoch(watcher)
+                fitting.run_epoch(watcher)
             except RunError as fault:
                 return self._retire(variant, fault)
             folder.write_checkpoint(fitting.checkpoint())
@@ -121,20 +117,18 @@ class Runner:
 
     def test_and_save(self, winner: Variant, folder: Folder | None) -> Run:
         """The only place where a sweep reads the test data."""
-        from cnnspec.runtime.framework import seeded
         from cnnspec.training.finishing import finish
 
         if folder and folder.is_finished and folder.has("report.html"):
             return open_run(folder.path)
         fitting = self._load(winner)
-        with seeded(fitting.plan.seed):
-            while not fitting.is_done:  # Only if its checkpoint was deleted.
-                fitting.run_epoch(self._watcher.of(winner))
-            if folder:
-                folder.path.mkdir(exist_ok=True)
-                self._recorded(winner, folder)
-                folder.write_history(fitting.history)
-            run = finish(fitting, folder, self._watcher.inner)
+        while not fitting.is_done:  # Only if its checkpoint was deleted.
+            fitting.run_epoch(self._watcher.of(winner))
+        if folder:
+            folder.path.mkdir(exist_ok=True)
+            self._recorded(winner, folder)
+            folder.write_history(fitting.history)
+        run = finish(fitting, folder, self._watcher.inner)
         self._release(winner)
         return run
 

@@ -25,7 +25,7 @@ def draw_changes(augment: Augment, shape: Shape, samples: int, seed: int, epoch:
     """What augmentation does to each sample in this epoch."""
     generator, extent = np.random.default_rng([seed, _DRAWS, epoch]), np.array(shape[:-1])
     each_axis = (samples, len(extent))
-    draws = {}
+    draws: dict[str, Array] = {}
     if augment.flip:
         # Flipping a sample in every second epoch shows both sides sooner than tossing a coin does.
         turns = np.random.default_rng([seed, _FLIPS]).integers(4, size=samples) + epoch

@@ -65,10 +65,10 @@ def predict(
         raise UsageError(f"top is a number of classes from 1 up, not {top}")
     card, open_model = _opened(run)
     found = gather(inputs, card.encoding)
-    chunks = found.chunks(progress)
-    from cnnspec.runtime.inference import class_probabilities
+    with found.chunks(progress) as chunks:
+        from cnnspec.runtime.inference import class_probabilities
 
-    probabilities = class_probabilities(open_model(), card, chunks, len(found))
+        probabilities = class_probabilities(open_model(), card, chunks, len(found))
     refused = [name for name in found.unreadable if name in found.named or not found.names]
     if refused and not skip_unreadable:
         raise DataError(f"cannot read {listed(f'{name} ({found.unreadable[name]})' for name in refused)}")

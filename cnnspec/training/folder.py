@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,12 +16,14 @@ from filelock import FileLock, Timeout
 
 from cnnspec.data.samples import Array
 from cnnspec.errors import RunError
+from cnnspec.files import replacing
 from cnnspec.training.history import Row
 
 FORMAT = 1
 RECORD = "run.json"
 METRICS = "metrics.json"
 _CHECKPOINT = "checkpoint.npz"
+RUN_FILES = (RECORD, METRICS, _CHECKPOINT, "model.keras", "spec.cnn", "history.csv", "report.html")
 _LOCK = ".lock"
 _PARTIAL = ".partial-"
 
@@ -80,20 +81,15 @@ class Folder:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """A path to write to, which takes the name only once it is whole and on the disk."""
-        partial = self.path / f"{_PARTIAL}{name}"
         try:
-            yield partial
-            with partial.open("r+b") as written:
-                os.fsync(written.fileno())
-            partial.replace(self.path / name)
+            # Under the lock one draft name serves, so that a killed run's draft is written over.
+            with replacing(self.path / name, self.path / f"{_PARTIAL}{name}") as draft:
+                yield draft
         except OSError as error:
             raise RunError(
                 f"cannot write {self.path / name}: {error.strerror or error}. "
                 "What was written before is whole; once that is put right, go on with `--resume`"
             ) from error
-        finally:
-            partial.unlink(missing_ok=True)
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:

@@ -18,7 +18,7 @@ _PLATEAU_MIN_DELTA = 1e-4
 
 def rates(schedule: Choice | None, history: Sequence[Row], steps: int, epochs: int) -> Array:
     """The factor on the optimizer's learning rate at each step of the next epoch."""
-    name, options = (schedule.name, schedule.options) if schedule else ("constant", {})
+    name, options = (schedule.name, schedule.with_defaults()) if schedule else ("constant", {})
     elapsed = len(history) + np.arange(steps) / steps
     if name in ("cosine", "linear"):
         warmup, floor = options.get("warmup", 0) * epochs, options.get("floor", 0)
@@ -26,13 +26,11 @@ def rates(schedule: Choice | None, history: Sequence[Row], steps: int, epochs: i
         height = (1 + np.cos(np.pi * fallen)) / 2 if name == "cosine" else 1 - fallen
         factors = (floor + (1 - floor) * height) * np.minimum((elapsed + 1 / steps) / max(warmup, 1e-9), 1)
     elif name == "exponential":
-        factors = options.get("rate", 0.9) ** elapsed
+        factors = options["rate"] ** elapsed
     elif name == "step":
-        factors = options.get("factor", 0.1) ** (elapsed // options.get("every", 10))
+        factors = options["factor"] ** (elapsed // options["every"])
     elif name == "plateau":
-        factors = np.full(
-            steps, options.get("factor", 0.1) ** _plateaus(history, options.get("patience", 10))
-        )
+        factors = np.full(steps, options["factor"] ** _plateaus(history, options["patience"]))
     else:
         factors = np.ones(steps)
     return np.asarray(factors, np.float32)

@@ -15,7 +15,8 @@ from cnnspec.compiler.head import Head, classifier_head
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.program import Program
-from cnnspec.compiler.resolve import resolved_text, settings_text
+from cnnspec.compiler.read_settings import settings_text
+from cnnspec.compiler.resolve import resolved_text
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
 from cnnspec.compiler.settings import Augment, TrainSettings
@@ -34,6 +35,7 @@ _MEASURED_SAMPLES = 2000
 _MEASURED_VALUES = 4_000_000
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,13 @@ def _standard_scaling(dataset: Dataset) -> tuple[Any, Any]:
     return (scales, offsets) if len(scales) > 1 else (scales[0], offsets[0])
 
 
+def usable_memory() -> int:
+    """The machine's, or a container's limit if that is less."""
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
+    total = int(psutil.virtual_memory().total)
+    return min(total, int(limit)) if limit.isdecimal() else total
+
+
 def survey_for(request: Request) -> Survey:
     return survey(request.data_source(request.header().train), download=download)
 
@@ -124,7 +133,7 @@ def check_against(request: Request, found: Survey) -> tuple[Network, Head, int]:
     options = request.options._replace(input=request.options.input or found.shape, classes=classes)
     network = check_spec(request.spec, options).require()
     head = classifier_head(network, classes, header.augment)
-    memory, single = psutil.virtual_memory().total, network.memory(1)
+    memory, single = usable_memory(), network.memory(1)
     largest = (memory - single) // (network.memory(2) - single) + 1
     # With an optimizer named, the batch is Keras's 32; the recipe can go as low as it must.
     batch = min(header.train.batch or (32 if header.train.optimizer else 1), sum(found.counts.values()))

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cnnspec.data.wording import printable
+from cnnspec.layers.base import show
 from cnnspec.report.notebook_html import bar_html, log_html
 from cnnspec.report.scores import Scores, class_table
 from cnnspec.training.history import Row
@@ -65,7 +66,7 @@ class LineWatcher(Watcher):
         self.say(f"{printable(dataset.name)}: {len(dataset.classes)} classes; {samples}")
         for note in dataset.notes:
             self.say(note, "dim")
-        shape = "x".join(map(str, network.input_shape))
+        shape = show(network.input_shape)
         self.say(f"model: input {shape}, {network.total_params:,} parameters, {network.macs:,} multiply-adds")
         for warning in network.diagnostics:
             self.say(f"\n{warning}\n", "yellow")

@@ -8,6 +8,7 @@ from typing import Any
 
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.read_settings import settings_text
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Call
 from cnnspec.training.plan import Plan
 
@@ -43,7 +44,7 @@ def identity(plan: Plan) -> dict[str, Any]:
             "classes": list(plan.dataset.classes),
             "samples": plan.samples,
         },
-        "input": "x".join(map(str, program.input_shape)),
+        "input": show(program.input_shape),
         "layers": layers,
         "settings": settings,
     }

@@ -11,7 +11,7 @@ from cnnspec.compiler.network import Network
 from cnnspec.compiler.read_settings import parse_augment, parse_setting
 from cnnspec.compiler.settings import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
-from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.named import named_set
 from cnnspec.errors import UsageError
 from cnnspec.language.suggestions import listed
 
@@ -67,7 +67,7 @@ class Request:
             raise UsageError(
                 "say what to train on: `--data digits`, a path, or `train { data … }` in the spec"
             )
-        if settings.data in CLASS_NAMES or self.spec.folder is None:
+        if self.spec.folder is None or named_set(settings.data):
             return settings.data
         # Like `use`, a path in a spec is relative to the file that names it.
         return self.spec.folder / Path(settings.data).expanduser()

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cnnspec.errors import MissingExtraError, RunError, UsageError
+from cnnspec.errors import Interrupted, MissingExtraError, RunError, UsageError
 from cnnspec.runtime.hosts import Hosts
 from cnnspec.runtime.startup import request_backend
 from cnnspec.training import record
@@ -111,7 +111,6 @@ def _carry_out(
 ) -> Run | None:
     # Only now, with everything checked, is the framework loaded.
     from cnnspec.runtime.device import find_device
-    from cnnspec.runtime.framework import seeded
     from cnnspec.training.finishing import finish
     from cnnspec.training.fitting import Fitting
 
@@ -124,24 +123,23 @@ def _carry_out(
     if team.from_leader(bool(folder and folder.is_finished)):
         watcher.note("This run is already finished.")
         return open_run(folder.path) if folder else None
-    with seeded(plan.seed):
-        fitting = Fitting(plan, device, conduct.optimize)
-        watcher.compiled(plan, device.description, fitting.trainer.notes)
-        if folder and checkpoint:
-            fitting.restore(checkpoint)
-            folder.write_history(fitting.history)
-        if not team.is_alone:
-            fitting.restore(team.leaders_checkpoint(fitting.checkpoint()))
-        if fitting.history:
-            watcher.note(f"Resuming after epoch {len(fitting.history)}.")
-        elif folder and conduct.resume:
-            watcher.note("No epoch was finished in this folder, so the run starts from the beginning.")
-        try:
-            _fit(team, fitting, folder, conduct, watcher)
-        finally:
-            fitting.trainer.close()
-        with team.together():
-            return finish(fitting, folder, watcher) if team.leads else None
+    fitting = Fitting(plan, device, conduct.optimize)
+    watcher.compiled(plan, device.description, fitting.trainer.notes)
+    if folder and checkpoint:
+        fitting.restore(checkpoint)
+        folder.write_history(fitting.history)
+    if not team.is_alone:
+        fitting.restore(team.leaders_checkpoint(fitting.checkpoint()))
+    if fitting.history:
+        watcher.note(f"Resuming after epoch {len(fitting.history)}.")
+    elif folder and conduct.resume:
+        watcher.note("No epoch was finished in this folder, so the run starts from the beginning.")
+    try:
+        _fit(team, fitting, folder, conduct, watcher)
+    finally:
+        fitting.trainer.close()
+    with team.together():
+        return finish(fitting, folder, watcher) if team.leads else None
 
 
 def begin(folder: Folder, plan: Plan, request: Request) -> None:
@@ -178,6 +176,10 @@ def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct
         if folder and (fitting.history or is_interrupt):
             save_model(folder, fitting.best_model(), fitting.plan)
             kept = f"epoch {fitting.best_epoch}, the best so far" if fitting.history else "the model so far"
-            way_on = f" Go on with `--resume --out {folder.path}`." if is_interrupt else ""
+            way_on = (
+                f" To go on, repeat the command with `--resume --out {folder.path}`." if is_interrupt else ""
+            )
             watcher.note(f"Stopped. {folder.path / 'model.keras'} holds {kept}.{way_on}")
+        if is_interrupt:
+            raise Interrupted(fitting.best_model(), fitting.history) from None
         raise

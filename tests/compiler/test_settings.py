@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cnnspec
-from cnnspec.compiler.resolve import parse_augment, parse_setting, settings_text
+from cnnspec.compiler.read_settings import parse_augment, parse_setting, settings_text
 from cnnspec.compiler.setting_forms import AUGMENT_FORMS, OPTIMIZERS, TRAIN_FORMS
 from cnnspec.compiler.settings import Augment, Choice, EarlyStop, TrainSettings
 from cnnspec.errors import UsageError

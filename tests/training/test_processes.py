@@ -57,6 +57,11 @@ print(main(["train", "-", "--data", "digits"]), sys.modules.keys() & {"keras", "
     assert "<stdin>:1" in done.stderr and not list(tmp_path.iterdir())
 
 
+def test_json_output_stays_json_when_training_is_refused(tmp_path):
+    done = run_command("train", "-", "--data", "DIGITS", "--json", input="dense 7", cwd=tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["diagnostics"][0]["code"]) == (1, "wrong-classes")
+
+
 def epochs_done(folder):
     history = folder / "history.csv"
     return len(history.read_text().splitlines()) - 1 if history.exists() else 0

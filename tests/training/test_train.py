@@ -14,6 +14,7 @@ import cnnspec
 from cnnspec.runtime.framework import keras
 from cnnspec.training import reporting
 from cnnspec.training.folder import Folder
+from cnnspec.training.watcher import Watcher
 from tests.training.running import SPEC, assert_same_weights, blobs
 
 
@@ -103,11 +104,15 @@ def test_the_library_leaves_its_host_alone(tmp_path, monkeypatch, capfd):
 
     before = host()
     keras.config.set_image_data_format("channels_first")
+    keras.config.set_dtype_policy("mixed_float16")
     try:
         run = cnnspec.train(SPEC, blobs(), epochs=1)
         assert keras.config.image_data_format() == "channels_first"
+        assert keras.config.dtype_policy().name == "mixed_float16"
     finally:
         keras.config.set_image_data_format("channels_last")
+        keras.config.set_dtype_policy("float32")
+    assert {layer.compute_dtype for layer in run.model.layers} == {"float32"}
     assert host() == before
     assert capfd.readouterr() == ("", "")
     assert run.folder is None and not list(tmp_path.iterdir())
@@ -175,6 +180,26 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(run, tmp_path, monkeypatc
     assert len(Folder(tmp_path).read_checkpoint().history) == 2
     cnnspec.train(SPEC, "digits", out=tmp_path, resume=True)
     assert_same_weights(run.folder, tmp_path)
+
+
+def test_ctrl_c_hands_over_the_best_model_and_the_run_resumes_on_the_plain_path(tmp_path, monkeypatch):
+    def interrupt(self, row, pace):
+        if row["epoch"] == 2:
+            raise KeyboardInterrupt
+
+    spec, (x, y) = "dense 600 relu; dense 600 relu; dense 3", blobs()
+    monkeypatch.setattr(Watcher, "epoch_ended", interrupt)
+    with pytest.raises(cnnspec.Interrupted) as stopped:
+        cnnspec.train(spec, (x, y), epochs=3, out=tmp_path)
+    assert len(stopped.value.history) == 2
+    assert np.mean(np.argmax(stopped.value.model(x), axis=1) == y) > 0.9
+    run = cnnspec.train(spec, (x, y), out=tmp_path, resume=True, optimize=False)
+    assert run.history[:2] == stopped.value.history and len(run.history) == 3
+
+
+def test_no_export_lands_on_a_trained_model(run):
+    with pytest.raises(cnnspec.UsageError, match="a file of that run"):
+        cnnspec.export(run.folder / "spec.cnn", run.folder / "model.keras")
 
 
 def test_a_broken_report_does_not_cost_the_model(tmp_path, monkeypatch, capsys):

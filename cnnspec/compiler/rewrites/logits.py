@@ -2,14 +2,10 @@
 
 from cnnspec.compiler.rewrites.draft import Draft, activation_of, is_observed
 
-_RESHAPES = ("layers.Flatten", "layers.Reshape")
-
 
 def strip_final_activation(draft: Draft) -> bool:
-    """Remove the softmax or sigmoid that ends the network. False if something else comes after it."""
+    """Remove the softmax or sigmoid that ends the network. False if a penalty has to read it."""
     step = draft.steps()[-1]
-    while step.call.target in _RESHAPES and (source := draft.private_source(step)):
-        step = source
     if is_observed(step):
         return False
     if step.call.target == "layers.Softmax":

@@ -6,6 +6,7 @@ padding, at normalization (whose statistics read every pixel) and at anything el
 
 from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS, POOLS, Draft, activation_of, per_axis
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
 _POINTWISE = frozenset(
@@ -62,5 +63,5 @@ def _crop(draft: Draft, chain: list[tuple[Step, Shape, Shape]]) -> None:
     draft.crop_before(first.name, (*read, channels))
     for step, wanted, _ in chain:
         draft.change(step.name, output_shape=(*wanted, step.output_shape[-1]))
-    sizes = ["x".join(map(str, shape)) for shape in (read, extent)]
+    sizes = [show(shape) for shape in (read, extent)]
     draft.notes.append(f"{first.name}: reads {sizes[0]} of {sizes[1]}; the rest never reaches the output")

@@ -10,6 +10,7 @@ from math import ceil, prod
 
 from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import Draft, is_observed, per_axis
+from cnnspec.layers.base import show
 from cnnspec.layers.call import Call, Shape
 
 # Rounding error grows with the number of interpolation points.
@@ -57,7 +58,7 @@ def rewrite_as_winograd(draft: Draft, step: Step, tile: Shape) -> None:
     draft.split_off_tail(step.name, after=step.name)
     options = {"tile": tile, "same": step.call.options.get("padding") == "same"}
     draft.change(step.name, call=Call("kernels.Winograd", options))
-    draft.notes.append(f"{step.name}: Winograd convolution in {'x'.join(map(str, tile))} tiles")
+    draft.notes.append(f"{step.name}: Winograd convolution in {show(tile)} tiles")
 
 
 def use_winograd(draft: Draft, samples: int) -> None:
