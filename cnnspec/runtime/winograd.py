@@ -1,7 +1,7 @@
 """Convolution by Winograd's minimal filtering (Lavin and Gray, 2015), as matrix products on TensorFlow.
 
-Along each axis one matrix pads the map, cuts it into overlapping tiles and transforms them, and another takes
-the products back. That leaves nothing to scatter, and differentiation gives an equally cheap backward pass.
+Along each axis one matrix pads the map, cuts it into overlapping tiles and transforms them. That leaves
+nothing to scatter, so differentiation gives an equally cheap backward pass.
 """
 
 from collections.abc import Sequence
@@ -28,14 +28,25 @@ def _evaluation(points: int, coefficients: int) -> Matrix:
     return np.vstack([finite, np.eye(coefficients)[-1]])
 
 
-def _axis_matrices(length: int, outputs: int, taps: int, tile: int, same: bool) -> tuple[Matrix, Matrix]:
-    points, tiles = tile + taps - 1, ceil(outputs / tile)
+def _spreading(length: int, tiles: int, taps: int, tile: int, same: bool) -> Matrix:
+    """From the positions along an axis to each tile's points."""
+    points = tile + taps - 1
     spread = np.zeros((tiles, points, tiles * tile + taps - 1))
     for index in range(tiles):
         spread[index, :, index * tile : index * tile + points] = np.linalg.inv(_evaluation(points, points)).T
     padding = (taps - 1) // 2 if same else 0
-    collect = np.kron(np.eye(tiles), _evaluation(points, tile).T)
-    return spread.reshape(tiles * points, -1)[:, padding : padding + length], collect[:outputs].astype(float)
+    return spread.reshape(tiles * points, -1)[:, padding : padding + length]
+
+
+def _on_every_axis(points: Shape, coefficients: Shape) -> Matrix:
+    return reduce(lambda a, b: np.asarray(np.kron(a, b), float), map(_evaluation, points, coefficients))
+
+
+def _places_first(samples: int, tiles: Shape, places: Shape) -> NDArray[np.intp]:
+    """The order that takes rows from (sample, tile, place, tile, place …) to (places, sample, tiles)."""
+    grid = [samples, *(count for pair in zip(tiles, places, strict=True) for count in pair)]
+    axes = range(len(grid))
+    return np.arange(prod(grid)).reshape(grid).transpose(*axes[2::2], 0, *axes[1::2]).ravel()
 
 
 def _permute(rows: Tensor, order: NDArray[np.intp]) -> Tensor:
@@ -50,35 +61,41 @@ def _permute(rows: Tensor, order: NDArray[np.intp]) -> Tensor:
 
 def _along(matrix: Matrix, x: Tensor, before: int) -> Tensor:
     """Multiply along the axis that has `before` positions in front of it."""
-    return tf.matmul(tf.constant(matrix, tf.float32), tf.reshape(x, (before, matrix.shape[1], -1)))
+
+    def multiply(x: Tensor) -> tuple[Tensor, Any]:
+        # A matrix that is transposed beforehand is quicker than a product that transposes it.
+        forth, back = (each.astype(np.float32) for each in (matrix, matrix.T))
+        return tf.matmul(forth, x), lambda gradient: tf.matmul(back, gradient)
+
+    batch = (before,) if before > 1 else ()
+    return tf.custom_gradient(multiply)(tf.reshape(x, (*batch, matrix.shape[1], -1)))
 
 
 class Winograd:
     def __init__(self, layer: Any, source: Shape, result: Shape, tile: Shape, same: bool) -> None:
-        self._layer, self._result = layer, result
-        axes = list(zip(source[:-1], result[:-1], layer.kernel_size, tile, strict=True))
-        self._spread, self._collect = zip(*(_axis_matrices(*axis, same) for axis in axes), strict=True)
-        self._grid = [n for _, outputs, taps, size in axes for n in (ceil(outputs / size), size + taps - 1)]
-        weighings = [_evaluation(size + taps - 1, taps) for _, _, taps, size in axes]
-        self._weigh: Matrix = reduce(lambda a, b: np.asarray(np.kron(a, b), float), weighings)
+        self._layer, self._result, self._tile = layer, result, tile
+        self._tiles = tuple(ceil(length / size) for length, size in zip(result[:-1], tile, strict=True))
+        self._points = tuple(size + taps - 1 for size, taps in zip(tile, layer.kernel_size, strict=True))
+        axes = zip(source[:-1], self._tiles, layer.kernel_size, tile, strict=True)
+        self._spread = [_spreading(*axis, same) for axis in axes]
 
     def __call__(self, shards: Sequence[Tensor], context: Context) -> list[Tensor]:
         kernel = self._layer.kernel
-        weights = _along(self._weigh, kernel.value, 1)
-        weights = tf.reshape(weights, (len(self._weigh), *kernel.shape[-2:]))
+        weights = _along(_on_every_axis(self._points, self._layer.kernel_size), kernel.value, 1)
+        weights = tf.reshape(weights, (prod(self._points), *kernel.shape[-2:]))
         return [self._convolve(x, weights) for x in shards]
 
     def _convolve(self, x: Tensor, weights: Tensor) -> Tensor:
-        samples, (points, channels, _) = x.shape[0], weights.shape
-        sizes = [samples] + [len(matrix) for matrix in self._spread]
-        for axis, matrix in enumerate(self._spread):
-            x = _along(matrix, x, prod(sizes[: axis + 1]))
-        # From (sample, tile, point, tile, point …) to the points first: each is one large product.
-        axes = range(len(self._grid) + 1)
-        order = np.arange(prod(sizes)).reshape(samples, *self._grid)
-        order = order.transpose(*axes[2::2], 0, *axes[1::2]).ravel()
-        x = tf.matmul(tf.reshape(_permute(x, order), (points, -1, channels)), weights)
-        x = _permute(x, np.argsort(order))
-        for axis, matrix in reversed(list(enumerate(self._collect))):
-            x = _along(matrix, x, prod(sizes[: axis + 1]))
-        return tf.reshape(x, (samples, *self._result))
+        samples, (points, channels, filters) = x.shape[0], weights.shape
+        before = samples
+        for matrix in self._spread:
+            x, before = _along(matrix, x, before), before * len(matrix)
+        # With the points first, each is one large product.
+        x = _permute(x, _places_first(samples, self._tiles, self._points))
+        x = tf.matmul(tf.reshape(x, (points, -1, channels)), weights)
+        x = _along(_on_every_axis(self._points, self._tile).T, x, 1)
+        x = _permute(x, np.argsort(_places_first(samples, self._tiles, self._tile)))
+        covered = [count * size for count, size in zip(self._tiles, self._tile, strict=True)]
+        x = tf.reshape(x, (samples, *covered, filters))
+        wanted = (samples, *self._result)
+        return x if x.shape == wanted else tf.slice(x, [0] * len(wanted), wanted)

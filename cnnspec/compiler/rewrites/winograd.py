@@ -24,7 +24,7 @@ _VALUE_COST = 90
 _WEIGHT_COST = 110
 _DIRECT_WEIGHT_COST = 600
 _CALL_COST = 12e6
-_MARGIN = 0.8
+_MARGIN = 0.9
 
 
 def _transform_operations(before: Shape, after: Shape) -> int:
@@ -37,8 +37,8 @@ def _cost(source: Shape, result: Shape, kernel: Shape, tile: Shape, samples: int
     points = [size + taps - 1 for size, taps in zip(tile, kernel, strict=True)]
     spread = tuple(ceil(n / size) * count for n, size, count in zip(result[:-1], tile, points, strict=True))
     transforms = channels * _transform_operations(source[:-1], spread)
-    transforms += filters * _transform_operations(result[-2::-1], spread[::-1])
-    sample = prod(spread) * (6 * channels * filters + _VALUE_COST * (channels + filters))
+    transforms += filters * 2 * prod(spread) * prod(tile)
+    sample = prod(spread) * (6 * channels * filters + _VALUE_COST * (channels + filters / 2))
     sample_cost = sample + 2 * _TRANSFORM_COST * transforms
     return samples * sample_cost + _WEIGHT_COST * prod(points) * channels * filters + _CALL_COST
 
@@ -70,6 +70,8 @@ def use_winograd(draft: Draft, samples: int) -> None:
         ]
         cost, tile = min((_cost(source, step.output_shape, kernel, t, samples), t) for t in product(*sizes))
         weights = prod(kernel) * source[-1] * step.output_shape[-1]
-        direct = weights * (6 * samples * prod(step.output_shape[:-1]) + _DIRECT_WEIGHT_COST)
+        # The input's gradient is a convolution over the input's positions.
+        positions = 2 * prod(step.output_shape[:-1]) + prod(source[:-1])
+        direct = weights * (2 * samples * positions + _DIRECT_WEIGHT_COST)
         if cost < _MARGIN * direct:
             rewrite_as_winograd(draft, step, tile)
