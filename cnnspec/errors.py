@@ -23,7 +23,7 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C during training. `model` is the best so far, and `history` has the finished epochs."""
 
     def __init__(self, model: Any, history: list[dict[str, float]]) -> None:
-        super().__init__()
+        super().__init__("training was interrupted; this exception's `.model` is the best so far")
         self.model, self.history = model, history
 
 

@@ -82,7 +82,7 @@ def test_an_interrupt_removes_the_bar_and_spares_the_kernel(kernel):
 
     code = "cnnspec.train('dense 10', 'digits', epochs=100_000, optimizer='sgd', progress=True)"
     cell = kernel.attempt(code, interrupt)
-    assert "KeyboardInterrupt" in cell.error
+    assert "training was interrupted" in cell.error
     assert not any("<progress" in output.get("text/html", "") for output in cell.outputs.values())
     assert kernel.run("1 + 1").result["text/plain"] == "2"
 
