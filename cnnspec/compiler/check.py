@@ -103,10 +103,11 @@ def read_header(
     return Header(*_settings(walk), walk.input.shape if walk.input else None, walk.spec)
 
 
-def check_spec(spec: Spec, options: Options) -> CheckResult:
+def check_spec(spec: Spec, options: Options, *, try_fixes: bool = True) -> CheckResult:
+    """Without `try_fixes`, a window that does not fit gets no help, which takes many more walks to find."""
     walk = Walk(spec, options)
     expand(walk)
-    network, found = None, _errors(walk)
+    network, found = None, _errors(walk, try_fixes)
     if not found:
         if walk.input and walk.current and (layers := walk.graph.leading_to(walk.current)):
             network = _network(walk, walk.input.shape, layers)
@@ -127,9 +128,9 @@ def check_spec(spec: Spec, options: Options) -> CheckResult:
     )
 
 
-def _errors(walk: Walk) -> list[Diagnostic]:
+def _errors(walk: Walk, try_fixes: bool = True) -> list[Diagnostic]:
     errors = walk.diagnostics
-    if walk.misfits:
+    if walk.misfits and try_fixes:
         from cnnspec.compiler.window_help import explain_misfits
 
         errors = explain_misfits(walk)

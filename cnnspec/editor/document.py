@@ -8,10 +8,8 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from cnnspec.compiler.check import CheckResult, check_spec
-from cnnspec.compiler.expand import expand
+from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.spec import Options, read_spec
-from cnnspec.compiler.walk import Walk
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Statement
 
@@ -23,15 +21,9 @@ class Document:
         self.uri, self.path, self.text, self.codec = uri, path, text, codec
         self.source = Source(text, str(path or uri))
         spec = read_spec(self.source, path and path.parent, confined=False)
-        expand(walk := Walk(spec, Options()))
-        self.lacks_help = bool(walk.misfits)
+        self.result = check_spec(spec, Options(), try_fixes=False)
+        self.lacks_help = any(found.code == "window-too-large" for found in self.result.diagnostics)
         """Fixes for a window that does not fit are tried on the whole spec, too slowly for a keystroke."""
-        if self.lacks_help:
-            layers, shape = tuple(walk.graph.nodes), walk.input.shape if walk.input else None
-            errors = tuple(walk.diagnostics)
-            self.result = CheckResult(None, layers, errors, shape, walk.outcomes, walk.symbols, spec)
-        else:
-            self.result = check_spec(spec, Options())
         self._units_before: dict[Source, Sequence[int]] = {}
         # Source drops a byte-order mark, which an editor that sent it still counts.
         self._mark = codec.client_num_units(text[: len(text) - len(self.source.text)])
