@@ -58,7 +58,9 @@ def measure(samples: ArraySamples) -> Values:
         largest = float(np.finfo(np.float32).max)
         if not -largest <= least <= most <= largest:
             row = np.argmin((np.abs(chunk) <= largest).reshape(len(chunk), -1).all(axis=1))
-            raise DataError(f"{samples.name(start + int(row))} has a value that is NaN or infinite")
+            name = samples.name(start + int(row))
+            place = name if name.startswith(samples.origin) else f"sample {name} of {samples.origin}"
+            raise DataError(f"{place} has a value that is NaN or infinite")
         low, high, start = min(low, least), max(high, most), start + len(chunk)
         if samples.dtype == np.uint8 and high > _DIM:
             return IMAGE_VALUES

@@ -1,5 +1,6 @@
 """Loads Keras: quietly, tuned, and without changing what a host program chose."""
 
+import logging
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ with quiet_start():
         # On any backend Keras imports it as soon as a model is saved or loaded; here that is quiet.
         import_module("tensorflow")
 
-__all__ = ["channels_last", "in_float32", "keras", "seeded"]
+__all__ = ["channels_last", "in_float32", "keras", "quiet_tracing", "seeded"]
 
 
 @contextmanager
@@ -42,6 +43,21 @@ def in_float32() -> Iterator[None]:
     finally:
         keras.config.set_floatx(floatx)
         keras.config.set_dtype_policy(policy)
+
+
+@contextmanager
+def quiet_tracing() -> Iterator[None]:
+    """TensorFlow warns when one function is traced for many shapes, as any deep net's kernels are."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "retracing" not in str(record.msg)
+
+    logger = logging.getLogger("tensorflow")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
 
 
 @contextmanager

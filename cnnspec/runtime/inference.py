@@ -11,7 +11,7 @@ from cnnspec.data.dataset import Split
 from cnnspec.data.model_card import ModelCard, probabilities
 from cnnspec.data.samples import Array, Progress
 from cnnspec.errors import RunError
-from cnnspec.runtime.framework import channels_last, keras, seeded
+from cnnspec.runtime.framework import channels_last, keras, quiet_tracing, seeded
 
 _BATCH_VALUES = 8 << 20
 """The widest layer's output for a batch: small enough for the allocator and the cache to reuse."""
@@ -40,10 +40,12 @@ def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], co
     """(samples, classes), for chunks of any length that hold about `count` fitted rows in all."""
     results = [np.zeros((0, len(card.classes)), np.float32)]
     size = batch_size(model)
-    with channels_last():
+    # Outside a graph, Keras compiles a grouped convolution anew for every batch.
+    is_grouped = any(getattr(layer, "groups", 1) > 1 for layer in model.layers)
+    with channels_last(), quiet_tracing():
         for batch in _batches(chunks, size):
             inputs = batch.reshape(-1, *card.input_shape).astype(np.float32, copy=False)
-            if len(batch) == size and count >= _WORTH_A_GRAPH * size:
+            if len(batch) == size and (is_grouped or count >= _WORTH_A_GRAPH * size):
                 outputs = model.predict_on_batch(inputs)
             else:
                 outputs = keras.ops.convert_to_numpy(model(inputs, training=False))

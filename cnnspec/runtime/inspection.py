@@ -6,7 +6,7 @@ import numpy as np
 
 from cnnspec.data.samples import Array
 from cnnspec.report.pictures import FirstLayer
-from cnnspec.runtime.framework import channels_last, keras
+from cnnspec.runtime.framework import channels_last, keras, quiet_tracing
 
 
 def first_layer(model: Any, sample: Array) -> FirstLayer | None:
@@ -18,7 +18,7 @@ def first_layer(model: Any, sample: Array) -> FirstLayer | None:
         filters = keras.ops.convert_to_numpy(kernel).astype(np.float32)
         if "Depthwise" in type(layer).__name__ or kernel.name == "depthwise_kernel":
             filters = filters.reshape(*filters.shape[:-2], 1, -1)
-        with channels_last():
+        with channels_last(), quiet_tracing():
             maps = keras.Model(model.inputs[0], layer.output)(sample[None].astype(np.float32), training=False)
         maps = keras.ops.convert_to_numpy(maps)[0].astype(np.float32)
         return FirstLayer(layer.name, np.moveaxis(filters, -1, 0), np.moveaxis(maps, -1, 0)[..., None])

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from cnnspec.errors import RunError
 from cnnspec.runtime.forward import Tensor
+from cnnspec.runtime.framework import quiet_tracing
 from cnnspec.runtime.step import Batch, State, Stepper
 
 
@@ -44,7 +45,8 @@ class _Program:
             tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), state),
             tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), chunk),
         )
-        graph = tf.function(function, autograph=False).get_concrete_function(*specs).graph
+        with quiet_tracing():
+            graph = tf.function(function, autograph=False).get_concrete_function(*specs).graph
         self._inputs = [tensor.name for tensor in graph.inputs[: len(tf.nest.flatten(specs))]]
         self._outputs = tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)
         # Constants that a layer made before the trace.

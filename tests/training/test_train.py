@@ -118,6 +118,12 @@ def test_the_library_leaves_its_host_alone(tmp_path, monkeypatch, capfd):
     assert run.folder is None and not list(tmp_path.iterdir())
 
 
+def test_a_net_of_many_shapes_trains_without_a_warning(caplog):
+    spec = "for w in 2, 4, 6, 8, 10, 12 { conv w 1 bn relu; conv w 1 groups=2 }; dense classes"
+    cnnspec.train(spec, blobs(40, (2, 2, 1)), epochs=1, validation=0)
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
 def test_a_named_optimizer_gets_pixels_over_255_and_nothing_unasked():
     run = cnnspec.train(SPEC, blobs(), optimizer="adam", epochs=1, validation=0)
     scaling = run.model.layers[1]
