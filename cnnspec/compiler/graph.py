@@ -165,7 +165,7 @@ class Graph:
         if isinstance(layer, Join):
             facts = _facts(layer, first.shape, layer.joined_shape([tensor.shape for tensor in inputs]))
             view = _joined_view(inputs)
-            step = max(inputs, key=lambda tensor: prod(tensor.shape[:-1]) + len(tensor.shape)).step
+            step = max(inputs, key=lambda tensor: (len(tensor.shape), prod(tensor.shape[:-1]))).step
         else:
             facts = self._recall(layer, first.shape)
             view, step = _view_after(layer, first, facts)
