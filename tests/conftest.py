@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A suite started in the background ignores Ctrl-C, and so would the processes that its tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
