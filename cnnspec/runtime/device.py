@@ -12,6 +12,9 @@ from cnnspec.runtime.step import Batch, State, Stepper
 class Loop(Protocol):
     """A chunk is a Batch with a leading axis of steps. Both calls return the sum of the steps' totals."""
 
+    def prefetch(self, chunk: Batch) -> Batch:
+        """Starts moving a chunk to the device. Another thread may call it while the last chunk runs."""
+
     def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]: ...
 
     def evaluate(self, state: State, chunk: Batch) -> Tensor: ...

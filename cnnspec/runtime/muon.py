@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024) for kernels of any rank; Keras's own leaves convolutions to AdamW."""
 
+from contextlib import AbstractContextManager, nullcontext
 from math import ceil
 from typing import Any
 
@@ -12,6 +13,15 @@ ops = keras.ops
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 # The work for each weight grows with the shorter side, so wider matrices are taken in strips.
 MAX_STRIP = 128
+
+
+def _full_precision() -> AbstractContextManager[Any]:
+    """The Gram matrix squares the condition number. In a GPU's TF32, the iteration then diverges."""
+    if keras.backend.backend() != "jax":
+        return nullcontext()
+    import jax
+
+    return jax.default_matmul_precision("highest")
 
 
 def orthogonalize(matrix: Tensor, steps: int) -> Tensor:
@@ -33,7 +43,8 @@ def _direction(gradient: Tensor, steps: int) -> Tensor:
     inputs, outputs = matrix.shape
     tall = matrix if inputs >= outputs else ops.transpose(matrix)
     width = ceil(tall.shape[1] / ceil(tall.shape[1] / MAX_STRIP))
-    strips = [orthogonalize(tall[:, i : i + width], steps) for i in range(0, tall.shape[1], width)]
+    with _full_precision():
+        strips = [orthogonalize(tall[:, i : i + width], steps) for i in range(0, tall.shape[1], width)]
     tall = ops.concatenate(strips, axis=1)
     # Every output unit moves about as far, whatever the kernel's shape.
     matrix = tall if inputs >= outputs else ops.transpose(tall) * (outputs / inputs) ** 0.5

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +16,16 @@ from cnnspec.errors import RunError
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.step import Batch, State, Stepper
 
+Step = Callable[[State, Batch], tuple[State, Tensor]]
+
 _CACHE_BYTES = 1 << 30
+_ON_DEVICE = "on_device"
+# The whole loop as one CUDA graph, in which kernels that do not depend on each other run side by side.
+_CUDA_GRAPH = {
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,WHILE",
+    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+    "xla_gpu_graph_min_graph_size": 1,
+}
 
 
 class JaxDevice:
@@ -82,15 +92,35 @@ def _configure_cache(settings: dict[str, Any]) -> None:
     reset_cache()
 
 
+def _repeated(step: Step, state: State, batches: Batch, steps: Tensor) -> tuple[State, Tensor]:
+    """The count of steps is an argument, so that a shorter last chunk needs no second compilation."""
+
+    def body(index: Tensor, carried: tuple[State, Tensor]) -> tuple[State, Tensor]:
+        state, totals = step(carried[0], jax.tree.map(lambda x: x[index], batches))
+        return state, carried[1] + totals
+
+    state, totals = jax.lax.fori_loop(0, steps, body, (state, jax.numpy.zeros(2)))
+    return state, totals
+
+
+def _compile(lowered: Any, as_cuda_graph: bool) -> Any:
+    with _own_compile_cache():
+        if as_cuda_graph:
+            with suppress(jax.errors.JaxRuntimeError):  # An older XLA lacks some of the options.
+                return lowered.compile(_CUDA_GRAPH)
+        return lowered.compile()
+
+
 class _Loop:
-    """On a GPU a chunk is one scan. On a CPU it is a call a step, since XLA's loops are slow there."""
+    """On a GPU a chunk is one call. On a CPU it is a call a step, since XLA's loops are slow there."""
 
     def __init__(self, stepper: Stepper, scans: bool) -> None:
         self._mesh = Mesh(np.array(jax.devices()), ("samples",))
         self._whole = NamedSharding(self._mesh, PartitionSpec())
         self._scans = scans
-        self._compiled: dict[tuple[str, int], Any] = {}
-        self._steps: dict[str, Callable[[State, Batch], Any]] = {
+        self._compiled: dict[str, Any] = {}
+        self._lengths: dict[frozenset[str], int] = {}
+        self._steps: dict[str, Step] = {
             "train": stepper.train,
             "evaluate": lambda state, batch: (state, stepper.evaluate(state, batch)),
         }
@@ -104,30 +134,37 @@ class _Loop:
             sharding = NamedSharding(self._mesh, PartitionSpec(*[None] * samples_axis, "samples"))
         return jax.make_array_from_callback(values.shape, sharding, lambda part: values[part])
 
-    def _call(self, name: str, state: State, batches: Batch) -> tuple[State, Tensor]:
-        batches = jax.tree.map(lambda x: self._place(x, int(self._scans)), batches)
-        key, step = (name, len(batches["labels"])), self._steps[name]
-        if key not in self._compiled:
-            # The step is written for the whole batch; the compiler adds the sums across devices.
-            function = (lambda *given: jax.lax.scan(step, *given)) if self._scans else step
-            lowered = jax.jit(function, out_shardings=self._whole).lower(state, batches)
-            with _own_compile_cache():
-                self._compiled[key] = lowered.compile()
-        state, totals = self._compiled[key](state, batches)
-        return state, totals
+    def prefetch(self, chunk: Batch) -> Batch:
+        if not self._scans or _ON_DEVICE in chunk:
+            return chunk
+        steps, kind = len(chunk["labels"]), frozenset(chunk)
+        length = self._lengths[kind] = max(steps, self._lengths.get(kind, 0))
+
+        def place(x: Any) -> Any:
+            return self._place(x if steps == length else np.resize(x, (length, *x.shape[1:])), 1)
+
+        with _refusing_for_memory():
+            return {**chunk, _ON_DEVICE: (jax.tree.map(place, chunk), self._place(np.int32(steps)))}
+
+    def _calls(self, chunk: Batch) -> Iterator[tuple[Any, ...]]:
+        if self._scans:
+            yield self.prefetch(chunk)[_ON_DEVICE]
+        else:
+            for step in range(len(chunk["labels"])):
+                yield (jax.tree.map(lambda x, step=step: self._place(x[step], 0), chunk),)
 
     def _run(self, name: str, state: State, chunk: Batch) -> tuple[State, Tensor]:
-        steps = [slice(None)] if self._scans else range(len(chunk["labels"]))
         totals = np.zeros(2)
-        try:
+        with _refusing_for_memory():
             state = jax.tree.map(self._place, state)
-            for step in steps:
-                state, own = self._call(name, state, jax.tree.map(lambda x, step=step: x[step], chunk))
-                totals += np.asarray(own).reshape(-1, 2).sum(0)
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if "RESOURCE_EXHAUSTED" in str(error):
-                raise RunError("the device ran out of memory; use a smaller batch or input") from error
-            raise
+            for arguments in self._calls(chunk):
+                if (key := f"{name} {arguments[0]['labels'].shape}") not in self._compiled:
+                    # The step is written for the whole batch; the compiler adds the sums across devices.
+                    function = partial(_repeated, self._steps[name]) if self._scans else self._steps[name]
+                    lowered = jax.jit(function, out_shardings=self._whole).lower(state, *arguments)
+                    self._compiled[key] = _compile(lowered, self._scans and self._mesh.size == 1)
+                state, own = self._compiled[key](state, *arguments)
+                totals += np.asarray(own)
         return state, totals
 
     def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]:
@@ -138,3 +175,13 @@ class _Loop:
 
     def close(self) -> None:
         self._compiled.clear()
+
+
+@contextmanager
+def _refusing_for_memory() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" in str(error):
+            raise RunError("the device ran out of memory; use a smaller batch or input") from error
+        raise

@@ -93,6 +93,9 @@ class _Loop:
             self._programs[function.__name__] = _Program(function, state, chunk, self._config)
         return self._programs[function.__name__](state, chunk)
 
+    def prefetch(self, chunk: Batch) -> Batch:
+        return chunk
+
     def train(self, state: State, chunk: Batch) -> tuple[State, Tensor]:
         def training(state: State, chunk: Batch) -> tuple[State, Tensor]:
             step = self._stepper.train

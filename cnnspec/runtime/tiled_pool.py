@@ -1,4 +1,4 @@
-"""Max pooling over windows that tile the map, as one fused pass each way on TensorFlow."""
+"""Max pooling over windows that tile the map, as one fused pass each way."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,10 +7,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from cnnspec.layers.call import Shape
+from cnnspec.runtime.device import find_device
 from cnnspec.runtime.forward import Context, Tensor
+from cnnspec.runtime.framework import keras
+
+ops = keras.ops
 
 
 def _maximum(tiles: Tensor, window: Shape) -> tuple[Tensor, Tensor]:
@@ -20,21 +23,20 @@ def _maximum(tiles: Tensor, window: Shape) -> tuple[Tensor, Tensor]:
         tiles[(everything, *(part for at in place for part in (everything, slice(at, at + 1))))]
         for place in product(*map(range, window))
     ]
-    largest = reduce(tf.maximum, values)
-    place = tf.constant(len(values) - 1.0)
+    largest = reduce(ops.maximum, values)
+    place = ops.full((), len(values) - 1, tiles.dtype)
     for index in reversed(range(len(values) - 1)):
-        place = tf.where(tf.equal(values[index], largest), float(index), place)
+        place = ops.where(ops.equal(values[index], largest), ops.full((), index, tiles.dtype), place)
     return largest, place
 
 
 def _routed(gradient: Tensor, place: Tensor, window: Shape) -> Tensor:
-    places = np.arange(prod(window), dtype=np.float32).reshape(
-        [n for size in window for n in (1, size)] + [1]
-    )
-    return tf.where(tf.equal(place, places), gradient, 0.0)
+    places = np.arange(prod(window)).reshape([n for size in window for n in (1, size)] + [1])
+    return ops.where(ops.equal(place, ops.cast(places, place.dtype)), gradient, ops.zeros((), gradient.dtype))
 
 
-_MAXIMUM, _ROUTED = (tf.function(f, jit_compile=True, autograph=False) for f in (_maximum, _routed))
+# Shared by all layers, so that each shape is compiled once.
+_MAXIMUM, _ROUTED = map(find_device().fuse, (_maximum, _routed))
 
 
 class TiledMaxPool:
@@ -43,12 +45,13 @@ class TiledMaxPool:
         self._tiles = [n for pair in zip(result, window, strict=False) for n in pair]
 
     def _pool(self, x: Tensor) -> tuple[Tensor, Any]:
-        largest, place = _MAXIMUM(tf.reshape(x, (-1, *self._tiles, x.shape[-1])), self._window)
+        shape = tuple(x.shape)
+        largest, place = _MAXIMUM(ops.reshape(x, (-1, *self._tiles, shape[-1])), self._window)
 
         def backward(gradient: Tensor) -> Tensor:
-            return tf.reshape(_ROUTED(tf.reshape(gradient, place.shape), place, self._window), x.shape)
+            return ops.reshape(_ROUTED(ops.reshape(gradient, place.shape), place, self._window), shape)
 
-        return tf.reshape(largest, (-1, *self._result)), backward
+        return ops.reshape(largest, (-1, *self._result)), backward
 
     def __call__(self, shards: Sequence[Tensor], context: Context) -> list[Tensor]:
-        return [tf.custom_gradient(self._pool)(x) for x in shards]
+        return [ops.custom_gradient(self._pool)(x) for x in shards]

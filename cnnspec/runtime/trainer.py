@@ -63,7 +63,12 @@ class Trainer:
         """The rows of each batch as it is fed: the batch size, with filler to deal it out evenly."""
         shard_size = self.width // shards if by_hand else None
         rewritten = rewrite(
-            job.program, job.head, optimize=job.optimize, shard_size=shard_size, mixed=job.mixed
+            job.program,
+            job.head,
+            optimize=job.optimize,
+            shard_size=shard_size,
+            mixed=job.mixed,
+            on_gpu=device.is_gpu,
         )
         fuse = device.fuse if job.optimize else lambda function: function
         with seeded(job.seed), in_float32():
@@ -76,6 +81,7 @@ class Trainer:
             forward, update, device.gradient, augment, shards, rewritten.ends_in_logits, job.label_smoothing
         )
         self._loop = device.loop(stepper, cores)
+        self.prefetch = self._loop.prefetch
         variables = State(
             self._model.trainable_variables, self._model.non_trainable_variables, update.variables
         )

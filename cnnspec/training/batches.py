@@ -3,7 +3,7 @@
 Every chance is drawn from the seed and the epoch alone, which is what lets a resumed run repeat itself.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import ceil, radians
@@ -64,6 +64,7 @@ class Dealer:
     width: int
     """The rows that a batch is filled up to. Filler counts for nothing, and keeps one compiled shape."""
     most_steps: int
+    prefetch: Callable[[Chunk], Mapping[str, Any]] = dict
 
     def training(
         self, split: Split, seed: int, epoch: int, rates: Array, class_weights: Array, augment: Augment
@@ -99,7 +100,7 @@ class Dealer:
                 "labels": split.labels[indices].astype(np.int32),
                 "present": present.astype(np.float32),
             }
-            return chunk | extras(chunk, indices, slice(first, first + length))
+            return dict(self.prefetch(chunk | extras(chunk, indices, slice(first, first + length))))
 
         # The next chunk is read while this one trains.
         with ThreadPoolExecutor(1) as reader:

@@ -19,7 +19,7 @@ from cnnspec.training.watcher import Pace, Watcher
 
 # Large enough to hide the cost of a call, and small enough for lively progress and a prompt Ctrl-C.
 _CHUNK_MACS = {"cpu": 10**10, "gpu": 10**13}
-_CHUNK_BYTES = {"cpu": 8 << 20, "gpu": 64 << 20}
+_CHUNK_BYTES = {"cpu": 8 << 20, "gpu": 16 << 20}
 
 
 class DivergedError(RunError):
@@ -71,7 +71,7 @@ class Fitting:
         step_macs = batch * plan.network.macs + 8 * plan.network.total_params + 1
         step_bytes = batch * prod(dataset.shape) * dataset.train.dtype.itemsize
         most_steps = max(1, min(_CHUNK_MACS[kind] // step_macs, _CHUNK_BYTES[kind] // step_bytes))
-        self._dealer = Dealer(batch, self.trainer.width, most_steps)
+        self._dealer = Dealer(batch, self.trainer.width, most_steps, self.trainer.prefetch)
         self._class_weights = np.ones(len(dataset.classes), np.float32)
         if settings.class_weight == "balanced":
             self._class_weights = balanced_weights(dataset.train.labels, len(dataset.classes))
@@ -143,5 +143,5 @@ class Fitting:
         if not isfinite(value):
             raise DivergedError(
                 f"the loss became NaN or infinite in epoch {epoch}. "
-                "Lower the learning rate, add `clipnorm=1` to the optimizer, or check the input's scale"
+                "Lower the optimizer's `lr`, or check the input's scale"
             )

@@ -21,8 +21,10 @@ class Rewritten:
     notes: tuple[str, ...]
 
 
-def rewrite(program: Program, head: str, *, optimize: bool, shard_size: int | None, mixed: bool) -> Rewritten:
-    """`shard_size` is the samples a core takes at a time, or None where our kernels are not used."""
+def rewrite(
+    program: Program, head: str, *, optimize: bool, shard_size: int | None, mixed: bool, on_gpu: bool = False
+) -> Rewritten:
+    """`shard_size` is the samples a core takes at a time, or None where our CPU kernels are not used."""
     draft = Draft(program)
     ends_in_logits = head == "logits" or strip_final_activation(draft)
     if optimize:
@@ -31,6 +33,7 @@ def rewrite(program: Program, head: str, *, optimize: bool, shard_size: int | No
         if shard_size is not None:
             use_winograd(draft, shard_size)
             fuse_batch_norm(draft)
+        if shard_size is not None or on_gpu:
             fuse_tiled_pools(draft)
     if mixed:
         # The raw input and the class scores need more than bfloat16's eight bits.
