@@ -1,23 +1,166 @@
-"""Chooses the augmentation that the training data shows to keep a sample's class."""
+"""Chooses the augmentation that the training data shows to keep a sample's class.
+
+Linear probes try to tell each pair of classes apart, once from features that a change keeps and once from
+features that it destroys. The change is made only if the first do well, and the second do little better.
+"""
+
+from math import log, prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from cnnspec.compiler.settings import Augment
 from cnnspec.data.dataset import Split
+from cnnspec.data.samples import Array
+from cnnspec.training.picture_features import (
+    Thumbnails,
+    placed_features,
+    placeless_features,
+    shrink,
+    standardized,
+    thumbnail_side,
+)
+from cnnspec.training.probe import separation
+
+_SMALLEST_SIDE = 12
+_FEWEST_OF_A_CLASS, _MOST_OF_A_CLASS = 10, 300
+_MOST_CLASSES = 100
+"""Two look-alikes among more classes than this can cost no more than a point of accuracy."""
+_SUSPECT_PAIRS = 2
+
+# What one look at the data may cost.
+_MOST_SAMPLES, _MOST_THUMBNAIL_PIXELS, _MOST_VALUES, _MOST_VALUES_READ = 1500, 1.3e6, 20e6, 300e6
+_BATCH_VALUES = 400_000
+
+
+class Evidence(NamedTuple):
+    """Square tables, class against class, of the area under the best probe's ROC curve."""
+
+    even: Array
+    """From what a flip keeps."""
+    odd: Array
+    """From what a flip reverses."""
+    placeless: Array
+    """From what a shift keeps."""
+    placed: Array
+    """From where things are."""
+    error: Array
+    """The standard error of an area at chance."""
 
 
 def safe_augment(train: Split, shift: int) -> Augment:
-    """A flip and a shift of up to `shift` pixels, each only if a nearest-mean probe survives it."""
-    chosen = np.argsort(train.keys)[: min(2000, 6_000_000 // int(np.prod(train.shape)))]
-    x = train.take(chosen).astype(np.float32)
-    _, labels = np.unique(train.labels[chosen], return_inverse=True)
-    means = np.stack([x[labels == each].mean(0).ravel() for each in range(labels.max() + 1)])
+    """A horizontal flip and a shift of up to `shift` pixels, each only on evidence that it keeps the class."""
+    if (side := min(train.shape[:2])) < _SMALLEST_SIDE:
+        return Augment()
+    shift = shift if shift <= side // 4 else 0
+    counts = np.bincount(train.labels)
+    largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+    classes = np.sort(largest[counts[largest] >= _FEWEST_OF_A_CLASS])
+    budget = _sample_budget(train)
+    if not 2 <= len(classes) <= budget // _FEWEST_OF_A_CLASS:
+        return Augment()
+    if counts[counts < _FEWEST_OF_A_CLASS].sum() > 0.1 * len(train):
+        return Augment()
 
-    def accuracy(pictures: np.ndarray) -> float:
-        scores = pictures.reshape(len(x), -1) @ means.T - (means**2).sum(1) / 2
-        return float(np.mean(scores.argmax(1) == labels))
+    each = min(budget // len(classes), _MOST_OF_A_CLASS)
+    first = _gather(train, classes, each, shift)
+    flips = _learned(first.even, first.error) and not _needs_handedness(first)
+    shifts = shift > 0 and _learned(first.placeless, first.error) and not _needs_position(first)
 
-    clean = accuracy(x)
-    flips = accuracy(x[:, :, ::-1]) > 0.9 * clean
-    shifts = all(accuracy(np.roll(x, shift, axis)) > 0.7 * clean for axis in (1, 2))
+    # Many classes leave few samples for each, so the most doubtful get a closer look.
+    suspects = classes[_suspects(first)]
+    more = min(budget // 2 // len(suspects), _MOST_OF_A_CLASS)
+    if (flips or shifts) and min(more, counts[suspects].max()) >= 1.5 * each:
+        second = _gather(train, suspects, more, shift)
+        flips, shifts = flips and not _needs_handedness(second), shifts and not _needs_position(second)
     return Augment(flip="horizontal" if flips else None, shift=shift if shifts else 0)
+
+
+def _learned(kept: Array, error: Array) -> bool:
+    """Whether what a change keeps tells the classes apart. If not, the class is in something unseen."""
+    others = ~np.eye(len(kept), dtype=bool)
+    typical = np.median(kept[others])
+    if typical < max(0.62, 0.5 + 3 * np.median(error)):
+        return False
+    if np.median(np.where(others, kept, 1).min(1)) < 0.6:
+        return False
+    # Photos have pairs that are simply hard, such as cats and dogs. In an easy set such a pair is a warning.
+    floor = 0.5 + 2.5 * error if typical > 0.99 else 0.62 - 2.5 * error
+    return bool(np.all((kept > floor)[others]))
+
+
+def _needs_handedness(evidence: Evidence) -> bool:
+    # Digits and letters mostly stay distinct in a mirror, but the net would waste its weights on them.
+    handed = evidence.odd > np.clip(0.5 + _luck(evidence.error), 0.9, 0.99)
+    return bool(np.any(handed | (_lead(evidence.odd, evidence.even) > _luck(evidence.error))))
+
+
+def _needs_position(evidence: Evidence) -> bool:
+    # Position helps a linear probe a little on any set whose subjects are centred.
+    return bool(np.any(_lead(evidence.placed, evidence.placeless) > 0.12 + _luck(evidence.error)))
+
+
+def _lead(ahead: Array, behind: Array) -> Array:
+    """The difference of two areas, stretched near 1 so that its standard error is the same throughout."""
+    return np.asarray(np.arcsin(2 * ahead - 1) - np.arcsin(2 * np.maximum(behind, 0.5) - 1)) / 2
+
+
+def _luck(error: Array) -> Array:
+    """How far the luckiest of all the pairs and probes may stray by chance."""
+    return error * sqrt(2 * log(2 * error.size))
+
+
+def _suspects(evidence: Evidence) -> Array:
+    pairs = np.transpose(np.triu_indices(len(evidence.error), 1))
+    leads = _lead(evidence.odd, evidence.even), _lead(evidence.placed, evidence.placeless)
+    return np.unique([pairs[np.argsort(-lead[tuple(pairs.T)])[:_SUSPECT_PAIRS]] for lead in leads])
+
+
+def _gather(train: Split, classes: Array, each: int, shift: int) -> Evidence:
+    keys = train.keys
+    members = [np.flatnonzero(train.labels == label) for label in classes]
+    chosen = [indices[np.argsort(keys[indices])[:each]] for indices in members]
+    counts = np.array([len(indices) for indices in chosen])
+    labels = np.repeat(np.arange(len(classes)), counts)
+    whole, cropped = _thumbnails(train, np.concatenate(chosen), shift)
+    placed, placeless = placed_features(whole), placeless_features(cropped)
+
+    def best(feature_sets: list[Array]) -> Array:
+        return np.asarray(np.max([separation(features, labels) for features in feature_sets], axis=0))
+
+    return Evidence(
+        even=best([features.even for features in placed + placeless]),
+        odd=best([features.odd for features in placed + placeless]),
+        placeless=best([np.hstack(features) for features in placeless]),
+        placed=best([np.hstack(features) for features in placed]),
+        error=np.sqrt(np.add.outer(1 / counts, 1 / counts) / 12),
+    )
+
+
+def _thumbnails(train: Split, indices: Array, shift: int) -> tuple[Thumbnails, Thumbnails]:
+    """Of the samples, and of random crops, which lose the border and the exact position as a shift does."""
+    height, width, _ = train.shape
+    down, across = _strides(train)
+    corners = np.random.default_rng(0).integers(0, 2 * shift, (len(indices), 2), endpoint=True)
+    whole, cropped = [], []
+    step = max(_BATCH_VALUES * down * across // prod(train.shape), 1)
+    for start in range(0, len(indices), step):
+        batch = np.moveaxis(train.take(indices[start : start + step]), -1, 1)
+        crops = [
+            picture[:, top : top + height - 2 * shift : down, left : left + width - 2 * shift : across]
+            for picture, (top, left) in zip(batch, corners[start : start + step].tolist(), strict=True)
+        ]
+        whole.append(shrink(batch[..., down // 2 :: down, across // 2 :: across]))
+        cropped.append(shrink(np.array(crops)))
+    return standardized(whole), standardized(cropped)
+
+
+def _strides(train: Split) -> tuple[int, int]:
+    """Large pictures are read at every second pixel, or more sparsely still."""
+    return max(train.shape[0] // 96, 1), max(train.shape[1] // 96, 1)
+
+
+def _sample_budget(train: Split) -> int:
+    values, pixels = prod(train.shape), prod(map(thumbnail_side, train.shape[:2]))
+    by_values = min(_MOST_VALUES * prod(_strides(train)), _MOST_VALUES_READ) / values
+    return int(min(_MOST_SAMPLES, _MOST_THUMBNAIL_PIXELS / pixels, by_values))
