@@ -10,11 +10,13 @@ from cnnspec.cli.spec_arguments import (
     SPEC_HELP,
     STANDARD_INPUT,
     add_spec_options,
+    add_value_range,
     open_spec,
     save_spec,
     spec_options,
 )
 from cnnspec.compiler.check import CheckResult, check_spec
+from cnnspec.compiler.settings import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.errors import CnnspecError, DataError, UsageError
 from cnnspec.language.diagnostics import Diagnostic
@@ -30,6 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("specs", nargs="+", metavar="SPEC", help=SPEC_HELP)
     add_spec_options(parser)
     parser.add_argument("--data", metavar="D", help="try the spec against a named data set or a path")
+    parser.add_argument(
+        "--group", metavar="COLUMN", help="with --data: the column that groups samples, or none"
+    )
+    add_value_range(parser)
     parser.add_argument(
         "--json", action="store_true", help="print one JSON document; a list for several specs"
     )
@@ -82,10 +88,11 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
         from cnnspec.report.data_summary import data_summary
         from cnnspec.training.progress import watcher_for
 
-        fit = result.network.train.fit if result.network else None
+        own = result.network.train if result.network else TrainSettings()
+        group, value_range = arguments.group or own.group, arguments.value_range or own.value_range
         shape = result.input_shape if result.ok else None
         with closing(watcher_for(sys.stderr)) as aside:
-            data = data_summary(survey, shape, fit or "stretch", aside.reading)
+            data = data_summary(survey, shape, own.fit or "stretch", aside.reading, group, value_range)
     if arguments.json:
         return result.to_json() | ({"data": data} if data else {})
     _show(result, data, arguments)

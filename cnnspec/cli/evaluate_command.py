@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import closing
 
+from cnnspec.cli.spec_arguments import add_value_range
 from cnnspec.report.predictions import write_class_csv
 from cnnspec.training.evaluation import evaluate
 from cnnspec.training.progress import watcher_for
@@ -13,6 +14,7 @@ from cnnspec.training.progress import watcher_for
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("trained", metavar="RUN", help="a run folder, or its model.keras")
     parser.add_argument("--data", required=True, metavar="D", help="a named data set or a path")
+    add_value_range(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON document")
     form.add_argument("--csv", action="store_true", help="print the scores of each class as CSV")
@@ -20,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with closing(watcher_for(sys.stderr)) as aside:
-        result = evaluate(arguments.trained, arguments.data, progress=aside.reading)
+        result = evaluate(
+            arguments.trained, arguments.data, value_range=arguments.value_range, progress=aside.reading
+        )
         for note in result.notes:
             aside.note(note)
     if arguments.json:

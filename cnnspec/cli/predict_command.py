@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import closing
 
+from cnnspec.cli.spec_arguments import add_value_range
 from cnnspec.data.wording import printable
 from cnnspec.report.terminal import write
 from cnnspec.training.evaluation import predict
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", "--top-k", type=int, default=1, metavar="K", help="give the K likeliest classes"
     )
+    add_value_range(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON list")
     form.add_argument("--csv", action="store_true", help="print CSV")
@@ -31,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.paths,
             top=arguments.top,
             skip_unreadable=True,
+            value_range=arguments.value_range,
             progress=aside.reading,
         )
         for note in results.notes:

@@ -1,6 +1,6 @@
 """What training adds to a network as it was written: input scaling, and batch norm's momentum."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
@@ -9,25 +9,42 @@ from cnnspec.layers.call import Call
 SCALING = "input_scaling"
 
 
-def with_scaling(program: Program, scale: float | list[float], offset: float | list[float] = 0.0) -> Program:
-    """A list gives one value for each channel."""
-    options = {"scale": scale, "offset": offset} if offset else {"scale": scale}
-    name = SCALING
-    while any(step.name == name for step in program.steps):
-        name += "_"
-    scaling = Step(name, Call("layers.Rescaling", options), (INPUT,), program.input_shape)
+@dataclass(frozen=True)
+class Scaling:
+    """`x * scale + offset`; a list has a value for each channel."""
+
+    scale: float | list[float]
+    offset: float | list[float] = 0.0
+    bound: float | None = None
+    """If given, the result is clipped to -1..1 and multiplied by this."""
+
+    def calls(self) -> dict[str, Call]:
+        options = {"scale": self.scale, "offset": self.offset} if self.offset else {"scale": self.scale}
+        calls = {SCALING: Call("layers.Rescaling", options)}
+        if self.bound:
+            calls["input_clipping"] = Call("layers.Activation", {"activation": "hard_tanh"})
+            calls["input_range"] = Call("layers.Rescaling", {"scale": self.bound})
+        return calls
+
+
+def with_scaling(program: Program, scaling: Scaling | None) -> Program:
+    taken, last, added = {step.name for step in program.steps}, INPUT, []
+    for name, call in scaling.calls().items() if scaling else ():
+        while name in taken:
+            name += "_"
+        added.append(Step(name, call, (last,), program.input_shape))
+        last = name
     steps = [
-        Step(step.name, step.call, tuple(name if n == INPUT else n for n in step.inputs), step.output_shape)
-        for step in program.steps
+        replace(step, inputs=tuple(last if n == INPUT else n for n in step.inputs)) for step in program.steps
     ]
-    return Program(program.input_shape, (scaling, *steps))
+    return Program(program.input_shape, (*added, *steps))
 
 
-def with_momentum(program: Program, momentum: float) -> Program:
+def with_momentum(program: Program, momentum: float | None) -> Program:
     """For each batch norm that sets none of its own."""
     steps = [
         replace(step, call=Call(BATCH_NORM, {"momentum": momentum, **step.call.options}))
-        if step.call.target == BATCH_NORM
+        if step.call.target == BATCH_NORM and momentum is not None
         else step
         for step in program.steps
     ]

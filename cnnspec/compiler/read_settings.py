@@ -19,6 +19,7 @@ from cnnspec.language.syntax import Constant, Group, Name, Statement, Stray
 
 FORMS = {"train": TRAIN_FORMS, "augment": AUGMENT_FORMS}
 
+_AS_WRITTEN = {"data": ("path", "cifar10"), "group": ("heading", "patient_id")}
 _RESPELLED = {
     "batch_size": "batch",
     "dataset": "data",
@@ -71,8 +72,8 @@ class SettingsReader:
         self.spans[name] = statement.header
         if statement.body is not None:
             raise Mistake("syntax", f"`{name}` takes no `{{ }}`", help="write its options as `name=value`")
-        if name == "data":
-            return self._data(statement)
+        if name in _AS_WRITTEN:
+            return self._as_written(statement, *_AS_WRITTEN[name])
         form, arguments = FORMS[block][name], without_commas(statement.arguments)
         word, signature = name, form.signature
         if form.choices:
@@ -104,15 +105,16 @@ class SettingsReader:
             raise Mistake("conflict", message, bound.spans[clipping[1]], help="keep one of them")
         return Choice(word, bound.values) if form.choices else form.make(**bound.values)
 
-    def _data(self, statement: Statement) -> Any:
+    def _as_written(self, statement: Statement, noun: str, example: str) -> Any:
         if not statement.arguments:
-            raise Mistake("missing-argument", "`data` needs a name or a path", help="write `data cifar10`")
+            help = f"write `{statement.keyword} {example}`"
+            raise Mistake("missing-argument", f"`{statement.keyword}` needs a name or a {noun}", help=help)
         first, last = statement.arguments[0], statement.arguments[-1]
         if first is not last or not isinstance(first, Name | Constant | Stray):
             span = first.span.to(last.span)
             fix = Fix.replace(span, write_value(span.text), certain=False)
             raise Mistake(
-                "syntax", "a path with spaces or signs goes in quotes", span, help=fix.title, fixes=[fix]
+                "syntax", f"a {noun} with spaces or signs goes in quotes", span, help=fix.title, fixes=[fix]
             )
         if isinstance(first, Name) and (binding := self.scope.find(first.text)):
             value = self.scope.read(first, binding)
@@ -152,7 +154,7 @@ def _read_text(block: str, text: str) -> dict[str, Any]:
 
 def parse_setting(name: str, text: str) -> Any:
     """The value of one field of TrainSettings, from the text after its name. Raises UsageError."""
-    if name == "data":
+    if name in _AS_WRITTEN:
         return text
     values = _read_text("train", f"{name} {text}")
     if list(values) != [name]:

@@ -1,10 +1,13 @@
 """A spec that stands alone: what a run folder keeps."""
 
+from collections.abc import Container
+
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.read_settings import settings_text
 from cnnspec.compiler.settings import Augment, TrainSettings
 from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.formatter import format_source
+from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Option, ParsedFile, Statement
 from cnnspec.layers.base import show
@@ -55,3 +58,17 @@ def _override_text(network: Network, override: Option) -> str:
         if span.source is source
     ]
     return apply_edits(source.text, edits)[override.value.span.start :]
+
+
+def without_data_path(text: str, named_sets: Container[str]) -> str:
+    """A resolved spec that can be shared: its `data` line stays only if it names a set."""
+    edits = [
+        Edit(setting.span, "")
+        for statement in parse_source(Source(text)).statements
+        if statement.keyword == "train"
+        for setting in statement.body or ()
+        if setting.keyword == "data" and setting.arguments[0].span.text not in named_sets
+    ]
+    return (
+        format_source(Source(apply_edits(text, edits))).replace("train {\n\n", "train {\n") if edits else text
+    )

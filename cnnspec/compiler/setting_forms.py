@@ -111,6 +111,8 @@ def _named(**forms: Form | Callable[[str], Form]) -> dict[str, Form]:
 
 TRAIN_FORMS = _named(
     data=_single(TEXT, "a data set's name, or a path"),
+    group=_single(TEXT, "the column whose samples stay on one side of each split, or none"),
+    value_range=_single(POSITIVE, "the value that stands for white in the data, such as 4095"),
     epochs=_single(whole(1, 10**6), "passes over the training data"),
     batch=_single(whole(1, 10**9), "samples in a step"),
     optimizer=Form("an optimizer and its options: adam lr=1e-3", choices=OPTIMIZERS),
@@ -119,6 +121,7 @@ TRAIN_FORMS = _named(
     validation=_single(SHARE, "the share of the training data kept for validation"),
     seed=_single(whole(0, 2**32 - 1), "fixes the weights, the order and the splits"),
     label_smoothing=_single(SHARE, "the share of each label spread over all classes"),
+    calibrate=_single(BOOLEAN, "make confidence match the validation accuracy: true or false", True),
     class_weight=_single(choice("balanced", "none"), "balanced or none"),
     fit=_single(choice("stretch", "pad", "crop"), "how images get the input's size: stretch, pad or crop"),
     scaling=_single(choice("unit", "standard"), "input scaling: unit or standard"),

@@ -34,6 +34,8 @@ class EarlyStop:
 @dataclass(frozen=True)
 class TrainSettings:
     data: str | None = None
+    group: str | None = None
+    value_range: float | None = None
     epochs: int | None = None
     batch: int | None = None
     optimizer: Choice | None = None
@@ -42,6 +44,7 @@ class TrainSettings:
     validation: float | None = None
     seed: int | None = None
     label_smoothing: float | None = None
+    calibrate: bool | None = None
     class_weight: Literal["balanced", "none"] | None = None
     fit: Literal["stretch", "pad", "crop"] | None = None
     scaling: Literal["unit", "standard"] | None = None

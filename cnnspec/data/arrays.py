@@ -3,7 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -131,8 +131,21 @@ def _paired(
                     f"`{key}` has {len(samples):,} samples but `{label_keys[split]}` has {len(labels):,} "
                     f"labels in {origin}; the first axis of both must count the samples"
                 )
-        parts[split] = Part(samples, labels)
+        others = [k for k in keys if k not in (*sample_keys.values(), *label_keys.values())]
+        own = [key for key in others if (split_named(key) or "train") == split]
+        parts[split] = Part(samples, labels, _columns(own, array_at, len(samples)))
     return Found(parts)
+
+
+def _columns(keys: Sequence[str], array_at: Callable[[str], Array], count: int) -> dict[str, list[str]]:
+    """The other arrays that have one value a sample. `subject_train` is the column `subject`."""
+    columns = {}
+    for key in keys:
+        with suppress(DataError):  # What cannot be read is no column.
+            if (values := array_at(key)).shape in ((count,), (count, 1)):
+                heading = "_".join(word for word in words_of(key) if not split_named(word))
+                columns[heading or key] = list(map(str, values.ravel().tolist()))
+    return columns
 
 
 @contextmanager

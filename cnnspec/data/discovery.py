@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from cnnspec.data.arrays import read_npy, read_npz
-from cnnspec.data.file_table import ImageFinder, file_column, read_file_table
+from cnnspec.data.file_table import ImageFinder, file_column, read_file_table, with_columns
 from cnnspec.data.folders import read_folders, unwrapped
 from cnnspec.data.idx import idx_pair, is_idx, read_idx
 from cnnspec.data.images import IMAGE_SUFFIXES
@@ -64,7 +64,7 @@ def _read_folder(root: Path) -> Found:
             return found
         # A preview picture or two may lie beside the real data.
         if unwrapped(listing).pictured or not any(map(holds_samples, listing.others)):
-            return read_folders(root, listing)
+            return _described(read_folders(root, listing), root, listing, finder)
     files = [root / name for folder in listing.walk() for name in folder.others]
     if idx := [path for path in files if is_idx(path.name)]:
         return read_idx(idx)
@@ -82,6 +82,16 @@ def _read_folder(root: Path) -> Found:
     raise DataError(
         f"{root} holds no data: " + (f"unpack {listed(packed)}" if packed else f"--data takes {_FORMS}")
     )
+
+
+def _described(found: Found, root: Path, listing: Folder, finder: ImageFinder) -> Found:
+    """A table that gives no labels may still say whose each image is."""
+    for path in (root / name for folder in listing.walk() for name in folder.others if _is_data_table(name)):
+        with suppress(DataError):
+            table = open_table(path)
+            if (column := file_column(table, finder, _split_of(root, path) or "train")) is not None:
+                found = with_columns(found, table, column, finder)
+    return found
 
 
 def _is_data_table(name: str) -> bool:

@@ -1,17 +1,19 @@
 """What a model takes as input, and arrays turned into that."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from cnnspec.data.fitting import FIT_VERBS, Fit, Layout, fit_rows, fitted_shape, layout_of
+from cnnspec.data.fitting import FIT_VERBS, Fit, Layout, fit_rows, fitted_shape, layout_of, square_picture
 from cnnspec.data.parallel import in_parallel
 from cnnspec.data.rows import Stored, keep_rows
-from cnnspec.data.samples import Array, ArraySamples, Progress, rows_per_chunk
-from cnnspec.data.values import Values
+from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples, rows_per_chunk
+from cnnspec.data.scale import Scale, require_one_scale
+from cnnspec.data.thumbnails import THUMBNAIL_BYTES, thumbnails
 from cnnspec.errors import DataError
 from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
@@ -23,27 +25,47 @@ class Encoding:
     picture_shape: Shape
     """`shape`, or for a flat input the picture that is flattened into it."""
     fit: Fit
-    peak: float | None
-    """Values run from 0 to this; None for signals with no such bound."""
+    scale: Scale = field(default_factory=lambda: Scale(None))
+    headings: tuple[str, ...] = ()
+    """The columns of the training table, in the order in which the model takes them."""
+    origin: tuple[float, ...] = ()
+    """Subtracted from each channel as it is read, where float32 could not hold the signal beside it."""
 
-    def image_factor(self) -> float:
-        """What brings the pixels of image files to this range."""
-        if len(self.picture_shape) != 3 or self.picture_shape[-1] not in (1, 3, 4):
+    @property
+    def peak(self) -> float | None:
+        return self.scale.peak
+
+    @property
+    def takes_pictures(self) -> bool:
+        return len(self.picture_shape) > 2
+
+    def require_image_input(self) -> None:
+        if len(self.picture_shape) != 3 or self.picture_shape[-1] not in (1, 3, 4) or self.origin:
             raise DataError(f"the model takes arrays of {show(self.shape)}, which image files cannot give")
-        if self.peak is None:
-            raise DataError(
-                "the model was trained on values that are not plain pixels (standardised ones, perhaps), "
-                "so it cannot take image files; pass arrays prepared as its training data was"
-            )
-        return self.peak / 255
 
     def layout(self, samples: ArraySamples) -> Layout:
         wanted = self.shape if samples.shape == self.shape else self.picture_shape
-        layout = layout_of(samples.shape, wanted)
+        layout = Layout(samples.shape) if samples.channels_last else layout_of(samples.shape, wanted)
         if layout.shape == self.shape:
             return Layout(self.picture_shape, layout.channels_first)
         fitted_shape(layout.shape, self.picture_shape)
         return layout
+
+    def factors(
+        self, samples: Samples, ranges: Array, name: Callable[[int], str], stated: float | None
+    ) -> Array:
+        """What brings each sample to the model's scale; `stated` is the user's word for their white."""
+        factors = self.scale.factors(ranges, name, pictures=self.takes_pictures, stated=stated)
+        if not isinstance(samples, ImageFiles):
+            require_one_scale(factors, ranges, name)
+        return factors
+
+    def scaling_notes(self, factors: Array) -> list[str]:
+        return [
+            f"Values from 0 to {(self.peak or 1) / factor:.5g} are scaled to 0 to {self.peak:g}, "
+            "as in the training data."
+            for factor in np.unique(factors[factors != 1]).tolist()
+        ]
 
     def fitting_note(self, natural: str) -> str:
         """Says what happens to samples of the described size."""
@@ -57,17 +79,24 @@ class Encoding:
             steps.append(f"flattened to {show(self.shape)}")
         return f"Samples of {natural} are {' and '.join(steps)}." if steps else ""
 
-    def array_notes(self, samples: ArraySamples, values: Values) -> list[str]:
+    def array_notes(self, samples: ArraySamples) -> list[str]:
         layout = self.layout(samples)
         notes = [self.fitting_note(show(layout.shape))]
         if layout.channels_first:
             notes.append(f"Samples of {show(samples.shape)} have their channels first; they are moved last.")
-        if values.factor_to(self.peak) != 1:
-            notes.append(
-                f"The values of {samples.origin} run from 0 to {values.peak(picture=True):g}; "
-                f"they are scaled to 0 to {self.peak:g}, as in the training data."
-            )
         return [note for note in notes if note]
+
+
+def origin_of(samples: ArraySamples, layout: Layout) -> tuple[float, ...]:
+    """Each channel's level, if on some channel float32's steps are about as large as the signal."""
+    if samples.dtype.itemsize < 4 or samples.dtype == np.float32:
+        return ()
+    channels = layout.shape[-1]
+    values = np.concatenate([layout.arrange(c).reshape(-1, channels) for c in islice(samples.chunks(), 4)])
+    low, middle, high = np.quantile(values, (0.16, 0.5, 0.84), axis=0)
+    deviation, step = (high - low) / 2, np.spacing(np.abs(middle).astype(np.float32))
+    is_lost = (deviation > 0) & (step > 0.75 * deviation)
+    return tuple(np.where(is_lost, middle, 0).tolist()) if is_lost.any() else ()
 
 
 def hash_rows(rows: Array) -> Array:
@@ -75,45 +104,43 @@ def hash_rows(rows: Array) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(rows))
 
 
-def encode_chunks(
-    samples: ArraySamples, encoding: Encoding, values: Values, as_bytes: bool
-) -> Iterator[tuple[Array, Array]]:
-    """Fitted rows, uint8 or float32, each chunk with the hashes of the rows that it came from."""
-    layout, factor = encoding.layout(samples), values.factor_to(encoding.peak)
-
-    def encode(chunk: Array) -> tuple[Array, Array]:
-        rows: Array = layout.arrange(chunk).astype(np.uint8 if as_bytes else np.float32, copy=False)
-        keys = hash_rows(rows)
-        if factor != 1:
-            rows = rows * np.float32(factor)
-        return fit_rows(rows, encoding.picture_shape, encoding.fit, encoding.peak or 1), keys
-
-    if layout.shape == encoding.picture_shape:
-        return map(encode, samples.chunks())
+def arranged_chunks(samples: ArraySamples, encoding: Encoding) -> Iterator[Array]:
+    """The rows at their own size and on their own scale, channels last."""
+    layout = encoding.layout(samples)
     # Enlarging a whole chunk of small images could take gigabytes.
     step = 2 * rows_per_chunk(encoding.picture_shape)
-    pieces = (chunk[i : i + step] for chunk in samples.chunks() for i in range(0, len(chunk), step))
-    return in_parallel(encode, pieces)
+    for chunk in samples.chunks():
+        for start in range(0, len(chunk), step):
+            rows = layout.arrange(chunk[start : start + step])
+            yield rows - np.array(encoding.origin) if encoding.origin else rows
 
 
 def store_array(
-    samples: ArraySamples, encoding: Encoding, values: Values, as_bytes: bool, progress: Progress | None
+    samples: ArraySamples, encoding: Encoding, ranges: Array, as_bytes: bool, progress: Progress | None
 ) -> Stored:
-    dtype = np.dtype(np.uint8 if as_bytes else np.float32)
-    keys = np.empty(len(samples), np.uint64)
+    dtype, layout = np.dtype(np.uint8 if as_bytes else np.float32), encoding.layout(samples)
+    as_given = layout == Layout(encoding.picture_shape) and samples.dtype == dtype
+    own_rows = samples.array if as_given and not encoding.origin else None
+    seen_as = (len(layout.shape) == 1 and square_picture(layout.shape[0])) or layout.shape
+    keys, small = np.empty(len(samples), np.uint64), np.empty((len(samples), THUMBNAIL_BYTES), np.uint8)
+
+    def encode(rows: Array) -> tuple[Array, Array, Array]:
+        fitted = fit_rows(rows, encoding.picture_shape, encoding.fit).astype(dtype, copy=False)
+        rows = rows.astype(dtype, copy=False)
+        return fitted, hash_rows(rows), thumbnails(rows.reshape(-1, *seen_as))
 
     def chunks() -> Iterator[Array]:
         done = 0
-        for rows, hashes in encode_chunks(samples, encoding, values, as_bytes):
-            keys[done : done + len(rows)] = hashes
+        for rows, hashes, thumbs in in_parallel(encode, arranged_chunks(samples, encoding)):
+            keys[done : done + len(rows)], small[done : done + len(rows)] = hashes, thumbs
             done += len(rows)
             if progress:
                 progress(f"Reading {samples.origin}", done, len(samples))
             yield rows
 
-    as_given = encoding.layout(samples) == Layout(encoding.picture_shape) and samples.dtype == dtype
-    if samples.array is not None and as_given and values.factor_to(encoding.peak) == 1:
-        for _ in chunks():
-            pass
-        return Stored(samples.array, keys, keys)
-    return Stored(keep_rows(chunks(), len(samples), encoding.picture_shape, dtype), keys, keys)
+    if own_rows is None:
+        rows = keep_rows(chunks(), len(samples), encoding.picture_shape, dtype)
+        return Stored(rows, keys, keys, ranges, small, len(seen_as))
+    for _ in chunks():
+        pass
+    return Stored(own_rows, keys, keys, ranges, small, len(seen_as))

@@ -3,9 +3,11 @@
 import os
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from cnnspec.data.group_column import names_a_group
 from cnnspec.data.images import IMAGE_SUFFIXES
 from cnnspec.data.listing import Folder, suffix_of
 from cnnspec.data.pixel_columns import packed_column
@@ -101,6 +103,10 @@ def read_file_table(table: Table, column: int, finder: ImageFinder, split: Split
     split_column = table.split_column() if header else _unnamed_split_column(table, column)
     label_of = _label_reader(table, header, rows, {column, split_column})
     chosen: dict[SplitName, dict[str, tuple[int, str]]] = {}
+    cells_on = dict(rows)
+    others = [
+        i for i in range(table.width) if header and i not in (column, split_column, table.label_column())
+    ]
     missing = {}
     for line, cells in rows:
         own = split if split_column is None else table.split_in(split_column, line, cells[split_column])
@@ -123,11 +129,32 @@ def read_file_table(table: Table, column: int, finder: ImageFinder, split: Split
             "pass --data the folder that holds both it and the images"
         )
     parts = {
-        name: Part(ImageFiles(finder.root, list(files)), table.labels(list(files.values())))
+        name: Part(
+            ImageFiles(finder.root, list(files)),
+            table.labels(list(files.values())),
+            {first[index]: [cells_on[line][index] for line, _ in files.values()] for index in others},
+        )
         for name, files in chosen.items()
     }
     unlabelled = all(part.labels is None for part in parts.values())
     return Found(parts, [f"{table.path.name} has no column of labels."] if unlabelled else [], missing)
+
+
+def with_columns(found: Found, table: Table, column: int, finder: ImageFinder) -> Found:
+    """Images that class folders label, with what a table beside them says of each."""
+    headings, parts = table.head[0], dict(found.parts)
+    for split, part in found.parts.items():
+        rows = {
+            name: row for _, row in table.rows(header=True) for name in finder.find(row[column], table, split)
+        }
+        described = [rows.get(part.samples.name(index)) for index in range(len(part.samples))]
+        columns = {
+            heading: [row[index] if row else "" for row in described]
+            for index, heading in enumerate(headings)
+            if index != column and any(described)
+        }
+        parts[split] = replace(part, columns={**columns, **part.columns})
+    return replace(found, parts=parts)
 
 
 def _unnamed_split_column(table: Table, column: int) -> int | None:
@@ -142,6 +169,8 @@ def _label_reader(
     others = [index for index in range(table.width) if index not in taken]
     if label is None and len(others) > 1:
         others = [i for i in others if len({cells[i] for _, cells in rows}) < len(rows) or len(rows) < 3]
+    if label is None and header and len(others) > 1:
+        others = [index for index in others if not names_a_group(table.head[0][index])] or others
     if label is None and len(others) == 1:
         label = others[0]
     if label is not None or not others:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cnnspec.data.samples import Array
+from cnnspec.data.values import fits_bytes, ranges_of
 from cnnspec.errors import DataError
 from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
@@ -90,22 +91,55 @@ def _converts(natural: Shape, channels: int) -> bool:
     )
 
 
-def fit_rows(rows: Array, shape: Shape, fit: Fit, peak: float = 255) -> Array:
-    """Resizes a batch of uint8 or float32 images or volumes, channels last, to `shape`."""
+def fit_rows(rows: Array, shape: Shape, fit: Fit) -> Array:
+    """Resizes a batch of images or volumes, channels last, to `shape`. Gives uint8 for uint8, else float32.
+
+    Each sample's result depends on its values alone: not on their type, nor on the rest of the batch.
+    """
+    if rows.shape[1:] != shape and rows.shape[-1] == 4 != shape[-1]:
+        rows = _on_white(rows)
+    if rows.dtype == np.uint8:
+        return _fitted(rows, shape, fit)
+    rows = rows.astype(np.float32, copy=False)
+    if rows.shape[1:] == shape or not (are_bytes := fits_bytes(ranges_of(rows))).any():
+        return _fitted(rows, shape, fit)
+    fitted = np.empty((len(rows), *shape), np.float32)
+    for chosen, dtype in ((are_bytes, np.uint8), (~are_bytes, np.float32)):
+        if chosen.any():
+            fitted[chosen] = _fitted(rows[chosen].astype(dtype), shape, fit)
+    return fitted
+
+
+def _fitted(rows: Array, shape: Shape, fit: Fit) -> Array:
     if rows.shape[1:] == shape:
         return rows
-    channels = shape[-1]
-    if rows.shape[-1] == 4 != channels:
-        opacity = rows[..., 3:] / np.float32(peak)
-        rows = _cast(rows[..., :3] * opacity + np.float32(peak) * (1 - opacity), rows)
-    rows = _resize(rows, shape[:-1], fit)
+    rows, channels = _resize(rows, shape[:-1], fit), shape[-1]
     if rows.shape[-1] == 3 and channels == 1:
-        return _cast(rows @ np.array([[0.299], [0.587], [0.114]], np.float32), rows)
+        red, green, blue = np.split(rows.astype(np.float32), 3, axis=-1)
+        return _cast(red * 0.299 + green * 0.587 + blue * 0.114, rows)
     if rows.shape[-1] == 1 != channels:
         rows = np.repeat(rows, 3, axis=-1)
     if rows.shape[-1] == 3 != channels:
-        rows = np.concatenate([rows, np.full_like(rows[..., :1], peak)], axis=-1)
+        rows = np.concatenate([rows, _cast(np.ones_like(rows[..., :1]) * _opaque(rows), rows)], axis=-1)
     return rows
+
+
+def _opaque(rows: Array) -> Array:
+    """Each sample's alpha where nothing shows through."""
+    highs = rows.max(axis=tuple(range(1, rows.ndim)), keepdims=True)
+    if rows.dtype == np.uint8:
+        return np.full(highs.shape, 255, np.float32)
+    return np.select([highs <= 1, highs <= 255], [1, 255], 65535).astype(np.float32)
+
+
+def _on_white(rows: Array) -> Array:
+    if rows.dtype == np.uint8:
+        strip = Image.fromarray(rows.reshape(-1, *rows.shape[-2:]))
+        shown = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip).convert("RGB")
+        return np.asarray(shown).reshape(*rows.shape[:-1], 3)
+    white = _opaque(rows)
+    opacity = rows[..., 3:] / white
+    return np.asarray(rows[..., :3] * opacity + white * (1 - opacity))
 
 
 def _cast(values: Array, like: Array) -> Array:

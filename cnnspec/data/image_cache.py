@@ -1,49 +1,77 @@
 """Decodes image files once, into a cache that notices changed files and that training streams from.
 
-A cache file is every image's fitted pixels, then one record an image. It is only ever replaced whole, so
-a process that has it open is not disturbed.
+A cache file is every image's fitted pixels, then one record an image, then a trailer with a checksum. It is
+only ever replaced whole, so a process that has it open is not disturbed.
 """
 
 import math
 import os
-import time
-from contextlib import suppress
+import struct
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+from xxhash import xxh3_64, xxh3_64_intdigest, xxh3_128_hexdigest
 
 from cnnspec.data.encoding import Encoding
-from cnnspec.data.images import read_images
-from cnnspec.data.rows import FileRows, Stored, room_for
-from cnnspec.data.samples import Array, ImageFiles, Progress
+from cnnspec.data.images import Purpose, read_images
+from cnnspec.data.rows import FileRows, Stored, forget_unused, room_for
+from cnnspec.data.samples import CHUNK_BYTES, Array, ImageFiles, Progress
+from cnnspec.data.thumbnails import THUMBNAIL_BYTES
+from cnnspec.data.values import RANGE, Depth
 from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 
-_VERSION = 1
-"""Raise it when decoding or fitting gives other pixels."""
-_KEPT_SECONDS = 30 * 24 * 3600
-_RECORD = np.dtype([("stamp", "<u8"), ("key", "<u8"), ("identity", "<u8"), ("size", "<u4", 3), ("read", "?")])
+_VERSION = 2
+"""Raise it when decoding, fitting or thumbnails give other values."""
+_RECORD = np.dtype(
+    [
+        ("stamp", "<u8"),
+        ("key", "<u8"),
+        ("identity", "<u8"),
+        ("size", "<u4", 3),
+        ("read", "?"),
+        ("reduced", "?"),
+        ("range", RANGE),
+        ("thumbnail", "u1", THUMBNAIL_BYTES),
+    ]
+)
+_TRAILER = struct.Struct("<QQ")
+"""The bytes of one value, and the checksum of all that comes before the trailer."""
+_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype(np.uint8), 4: np.dtype(np.float32)}
 
 
-def store_images(files: ImageFiles, encoding: Encoding, split: str, progress: Progress | None) -> Stored:
+@dataclass(frozen=True)
+class _Cached:
+    rows: FileRows
+    records: Array
+
+
+def store_images(
+    files: ImageFiles, encoding: Encoding, split: str, progress: Progress | None, *, quick: bool
+) -> Stored:
+    """`quick` lets JPEGs be decoded at a reduced size, which changes their pixels slightly."""
+    encoding.require_image_input()
     shape = encoding.picture_shape
-    purpose = repr((_VERSION, str(files.root.resolve()), split, shape, encoding.fit))
-    path = room_for(0) / f"{xxh3_128_hexdigest(purpose.encode())}.pixels"
+    purpose: Purpose = "training" if quick else "scoring"
+    identity = repr((_VERSION, str(files.root.resolve()), split, shape, encoding.fit, purpose))
+    path = room_for(0) / f"{xxh3_128_hexdigest(identity.encode())}.pixels"
     stamps = np.fromiter((_stamp(files.root, name) for name in files.names), np.uint64, len(files))
     with FileLock(path.with_suffix(".lock")):
-        rows, records = _open(path, shape)
-        unreadable = (
-            _still_unreadable(files, records, encoding) if np.array_equal(records["stamp"], stamps) else None
-        )
-        if rows is None or unreadable is None:
-            _forget_unused(path.parent)
-            unreadable = _rewrite(path, files, stamps, encoding, f"Decoding {split} images", progress)
-            rows, records = _open(path, shape)
+        cached, unreadable = _open(path, shape), None
+        if cached and np.array_equal(cached.records["stamp"], stamps):
+            unreadable = _still_unreadable(files, cached.records, encoding)
+        if cached is None or unreadable is None:
+            forget_unused(path.parent)
+            writer = _Writer(path, files, stamps, encoding, purpose, f"Decoding {split} images", progress)
+            cached, unreadable = writer.rewrite(cached), writer.unreadable
         os.utime(path)
-    assert rows is not None
-    return Stored(rows, records["key"], records["identity"], unreadable, records["size"])
+    records = cached.records
+    hashes, looks = (records["key"], records["identity"]), (records["range"], records["thumbnail"])
+    return Stored(cached.rows, *hashes, *looks, len(shape), unreadable, records["size"], records["reduced"])
 
 
 def sizes_in_words(sizes: Array) -> str:
@@ -65,12 +93,21 @@ def _stamp(root: Path, name: str) -> int:
     return xxh3_64_intdigest(repr(facts).encode())
 
 
-def _open(path: Path, shape: Shape) -> tuple[FileRows | None, Array]:
-    count, rest = divmod(path.stat().st_size if path.exists() else 0, math.prod(shape) + _RECORD.itemsize)
-    if rest or not count:
-        return None, np.zeros(0, _RECORD)
-    records = np.fromfile(path, _RECORD, offset=count * math.prod(shape))
-    return FileRows(path.open("rb", buffering=0), shape, np.dtype(np.uint8)), records
+def _open(path: Path, shape: Shape) -> _Cached | None:
+    """None if the file is absent or damaged."""
+    content = path.stat().st_size - _TRAILER.size if path.is_file() else 0
+    if content <= 0:
+        return None
+    digest = xxh3_64()
+    with path.open("rb") as file:
+        for start in range(0, content, CHUNK_BYTES):
+            digest.update(file.read(min(CHUNK_BYTES, content - start)))
+        value_bytes, checksum = _TRAILER.unpack(file.read())
+    count, rest = divmod(content, math.prod(shape) * value_bytes + _RECORD.itemsize)
+    if checksum != digest.intdigest() or value_bytes not in _TYPES or rest:
+        return None
+    records = np.fromfile(path, _RECORD, count, offset=content - count * _RECORD.itemsize)
+    return _Cached(FileRows(path.open("rb", buffering=0), shape, _TYPES[value_bytes]), records)
 
 
 def _still_unreadable(files: ImageFiles, records: Array, encoding: Encoding) -> dict[int, str] | None:
@@ -81,49 +118,66 @@ def _still_unreadable(files: ImageFiles, records: Array, encoding: Encoding) -> 
     return reasons if len(reasons) == len(failed) else None
 
 
-def _rewrite(
-    path: Path, files: ImageFiles, stamps: Array, encoding: Encoding, label: str, progress: Progress | None
-) -> dict[int, str]:
-    """Copies the rows of unchanged files and decodes the others. Returns why files could not be read."""
-    shape = encoding.picture_shape
-    old_rows, old_records = _open(path, shape)
-    known = {int(old_records["stamp"][row]): row for row in np.flatnonzero(old_records["read"]).tolist()}
-    changed = [index for index, stamp in enumerate(stamps.tolist()) if stamp not in known]
-    pictures = read_images(files, changed, shape, encoding.fit)
-    records, unreadable, done = np.zeros(len(files), _RECORD), {}, 0
-    unfinished = path.with_suffix(".unfinished")
-    unfinished.unlink(missing_ok=True)
-    room_for(len(files) * (math.prod(shape) + _RECORD.itemsize))
-    try:
-        with unfinished.open("wb") as file:
-            for index, stamp in enumerate(stamps.tolist()):
-                if old_rows is not None and stamp in known:
-                    records[index] = old_records[known[stamp]]
-                    file.write(old_rows[np.array([known[stamp]])].data)
-                    continue
-                picture = next(pictures)
-                if isinstance(picture, str):
-                    unreadable[index], records["stamp"][index] = picture, stamp
-                    file.write(bytes(math.prod(shape)))
+@dataclass
+class _Writer:
+    path: Path
+    files: ImageFiles
+    stamps: Array
+    encoding: Encoding
+    purpose: Purpose
+    label: str
+    progress: Progress | None
+    unreadable: dict[int, str] = field(default_factory=dict)
+
+    def rewrite(self, old: _Cached | None) -> _Cached:
+        """Copies the rows of unchanged files and decodes the others."""
+        unfinished = self.path.with_suffix(".unfinished")
+        try:
+            # Bytes serve until the first deeper image, which starts the file again.
+            for dtype in _TYPES.values():
+                if (records := self._write(unfinished, old, dtype)) is not None:
+                    break
+            if old:
+                old.rows.close()  # Windows replaces no file that is open.
+            unfinished.replace(self.path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+        assert records is not None
+        return _Cached(
+            FileRows(self.path.open("rb", buffering=0), self.encoding.picture_shape, dtype), records
+        )
+
+    def _write(self, path: Path, old: _Cached | None, dtype: np.dtype[Any]) -> Array | None:
+        """The records, or None if some image does not fit in `dtype`."""
+        shape, stamps, done = self.encoding.picture_shape, self.stamps.tolist(), 0
+        before = old.records if old else np.zeros(0, _RECORD)
+        known = {int(before["stamp"][row]): row for row in np.flatnonzero(before["read"]).tolist()}
+        changed = [index for index, stamp in enumerate(stamps) if stamp not in known]
+        records, digest = np.zeros(len(stamps), _RECORD), xxh3_64()
+        path.unlink(missing_ok=True)
+        room_for(len(stamps) * (math.prod(shape) * dtype.itemsize + _RECORD.itemsize))
+        pictures = read_images(self.files, changed, shape, self.encoding.fit, self.purpose)
+        with path.open("wb") as file, closing(pictures):
+            for index, stamp in enumerate(stamps):
+                if old and stamp in known:
+                    records[index], pixels = before[known[stamp]], old.rows[np.array([known[stamp]])]
+                elif isinstance(picture := next(pictures), str):
+                    self.unreadable[index], records["stamp"][index] = picture, stamp
+                    pixels = np.zeros(shape, dtype)
                 else:
-                    pixels = picture.pixels.tobytes()
-                    records[index] = (stamp, picture.key, xxh3_64_intdigest(pixels), picture.size, True)
-                    file.write(pixels)
-                done += 1
-                if progress and (done % 32 == 0 or done == len(changed)):
-                    progress(label, done, len(changed))
-            file.write(records.tobytes())
-        unfinished.replace(path)
-    finally:
-        pictures.close()
-        unfinished.unlink(missing_ok=True)
-    return unreadable
-
-
-def _forget_unused(folder: Path) -> None:
-    # The folder may be one that the user chose, so only names of our own making are touched.
-    for suffix in ("pixels", "unfinished"):
-        for path in folder.glob(f"{'[0-9a-f]' * 32}.{suffix}"):
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                    path.unlink()
+                    pixels = picture.pixels
+                    hashes = (stamp, picture.key, xxh3_64_intdigest(pixels.tobytes()))
+                    looks = (picture.reduced, picture.range[0], picture.thumbnail)
+                    records[index] = (*hashes, picture.size, True, *looks)
+                if dtype == np.uint8 and records["range"]["depth"][index] != Depth.BYTE:
+                    return None
+                content = pixels.astype(dtype, copy=False).tobytes()
+                file.write(content)
+                digest.update(content)
+                done += stamp not in known
+                if self.progress and stamp not in known and (done % 32 == 0 or done == len(changed)):
+                    self.progress(self.label, done, len(changed))
+            digest.update(records.data)
+            file.write(records.data)
+            file.write(_TRAILER.pack(dtype.itemsize, digest.intdigest()))
+        return records

@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,21 @@ from PIL import Image
 
 from cnnspec.data.arrays import as_array
 from cnnspec.data.discovery import holds_samples
-from cnnspec.data.encoding import Encoding, encode_chunks
+from cnnspec.data.encoding import Encoding, arranged_chunks
 from cnnspec.data.fitting import fit_rows
+from cnnspec.data.headings import by_heading
 from cnnspec.data.image_cache import sizes_in_words
-from cnnspec.data.images import as_shown, read_images
+from cnnspec.data.images import read_images
 from cnnspec.data.listing import list_folder
 from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.parallel import in_parallel
+from cnnspec.data.pixels import as_shown, deep_colour_pixels, has_deep_colour
+from cnnspec.data.profile import Profile, statistics
 from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples
+from cnnspec.data.split import scaled
 from cnnspec.data.survey import find
 from cnnspec.data.values import measure
+from cnnspec.data.wording import printable
 from cnnspec.errors import DataError
 
 
@@ -34,6 +41,8 @@ class Inputs:
     encoding: Encoding
     named: frozenset[str]
     """The image files that were asked for one by one, not found in a folder."""
+    profile: Profile | None
+    value_range: float | None
     names: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -48,38 +57,47 @@ class Inputs:
         return sum(map(len, self.sources))
 
     def _chunks(self, progress: Progress | None) -> Generator[Array, None, None]:
-        total = len(self)
+        total, found = len(self), []
         for source in self.sources:
             for rows in self._images(source) if isinstance(source, ImageFiles) else self._arrays(source):
+                found.append(statistics(rows, self.encoding))
                 yield rows
                 if progress:
                     progress("Predicting", len(self.names) + len(self.unreadable), total)
+        if found and self.profile:
+            self.notes += self.profile.notes(np.concatenate(found), self.names.__getitem__, self.encoding)
+
+    def _factors(self, samples: Samples, ranges: Array, name: Callable[[int], str]) -> Array:
+        factors = self.encoding.factors(samples, ranges, name, self.value_range)
+        self.notes += [note for note in self.encoding.scaling_notes(factors) if note not in self.notes]
+        return factors
 
     def _images(self, files: ImageFiles) -> Iterator[Array]:
         encoding, sizes = self.encoding, set()
-        factor = np.float32(encoding.image_factor())
-        pictures = read_images(files, range(len(files)), encoding.picture_shape, encoding.fit)
+        pictures = read_images(files, range(len(files)), encoding.picture_shape, encoding.fit, "predicting")
         for name, picture in zip(files.names, pictures, strict=True):
             if isinstance(picture, str):
                 self.unreadable[name] = picture
             else:
                 self.names.append(name)
                 sizes.add(picture.size)
-                yield picture.pixels[None] if factor == 1 else picture.pixels[None] * factor
+                yield scaled(picture.pixels[None], self._factors(files, picture.range, [name].__getitem__))
         if sizes and (note := encoding.fitting_note(sizes_in_words(np.array(list(sizes))))):
             self.notes.append(note)
 
     def _arrays(self, samples: ArraySamples) -> Iterator[Array]:
-        values, done = measure(samples), 0
-        self.notes += self.encoding.array_notes(samples, values)
-        as_bytes = values.fits_bytes and values.factor_to(self.encoding.peak) == 1
-        for rows, _ in encode_chunks(samples, self.encoding, values, as_bytes):
+        encoding, done = self.encoding, 0
+        factors = self._factors(samples, measure(samples), samples.name)
+        self.notes += encoding.array_notes(samples)
+        fit = partial(fit_rows, shape=encoding.picture_shape, fit=encoding.fit)
+        is_resized = encoding.layout(samples).shape != encoding.picture_shape and len(samples) > 1
+        for rows in (in_parallel if is_resized else map)(fit, arranged_chunks(samples, encoding)):
             self.names += map(samples.name, range(done, done + len(rows)))
+            yield scaled(rows, factors[done : done + len(rows)])
             done += len(rows)
-            yield rows
 
 
-def gather(given: Any, encoding: Encoding) -> Inputs:
+def gather(given: Any, encoding: Encoding, profile: Profile | None, value_range: float | None) -> Inputs:
     """`given` is a path, an array, a Pillow image, or a list of those."""
     items = (
         [given] if isinstance(given, str | os.PathLike | Image.Image) or hasattr(given, "shape") else given
@@ -99,10 +117,17 @@ def gather(given: Any, encoding: Encoding) -> Inputs:
     for are_files, group in groupby(parts, lambda part: isinstance(part, str)):
         run: list[Any] = list(group)
         sources += [ImageFiles(Path(), run)] if are_files else run
-    for source in sources:
-        # Each raises for input that the model cannot take, before the framework is loaded.
-        encoding.image_factor() if isinstance(source, ImageFiles) else encoding.layout(source)
-    return Inputs([s for s in sources if len(s)], encoding, frozenset(p for p in parts if isinstance(p, str)))
+    notes: list[str] = []
+    # Each raises for input that the model cannot take, before the framework is loaded.
+    for index, source in enumerate(sources):
+        if isinstance(source, ImageFiles):
+            encoding.require_image_input()
+        else:
+            sources[index], matching = by_heading(source, encoding.headings)
+            encoding.layout(sources[index])  # type: ignore[arg-type]
+            notes += matching
+    named = frozenset(part for part in parts if isinstance(part, str))
+    return Inputs([each for each in sources if len(each)], encoding, named, profile, value_range, notes=notes)
 
 
 def _at_path(written: str, encoding: Encoding) -> str | Samples:
@@ -126,13 +151,22 @@ def _in_memory(item: Any, encoding: Encoding, index: int | None, name: str = "")
     origin = "array" if index is None else f"array {index}"
     if isinstance(item, Image.Image):
         name = getattr(item, "filename", "") or f"image[{index or 0}]"
-        item = fit_rows(as_shown(item)[None], encoding.picture_shape, encoding.fit)[0]
-        item = item * np.float32(encoding.image_factor())
-    array = as_array(item, origin)
-    if not _is_one(array.shape, encoding):
+        encoding.require_image_input()
+    array = _pixels_of(item, name) if isinstance(item, Image.Image) else as_array(item, origin)
+    if not isinstance(item, Image.Image) and not _is_one(array.shape, encoding):
         return ArraySamples.of(array, origin)
     one = ArraySamples.of(array[None], origin)
-    return ArraySamples(origin, 1, one.shape, one.dtype, one.chunks, None, [name or f"array[{index or 0}]"])
+    return replace(
+        one, row_names=[name or f"array[{index or 0}]"], channels_last=isinstance(item, Image.Image)
+    )
+
+
+def _pixels_of(image: Image.Image, name: str) -> Array:
+    try:
+        file = getattr(image, "fp", None)
+        return deep_colour_pixels(file) if file and has_deep_colour(image) else as_shown(image)
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot read {printable(name)} ({error})") from None
 
 
 def _is_one_sample(samples: Samples, encoding: Encoding) -> bool:

@@ -34,8 +34,6 @@ CLASS_NAMES = {
     "fashion_mnist": tuple(_FASHION.split(",")),
     "digits": _DIGITS,
 }
-MIRROR_SAFE = frozenset({"cifar10", "cifar100", "fashion_mnist"})
-"""Sets in which a mirrored image keeps its class."""
 
 
 def named_set(source: str | os.PathLike[str]) -> str | None:

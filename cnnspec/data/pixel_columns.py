@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnnspec.data.fitting import square_picture
+from cnnspec.data.group_column import names_a_group
 from cnnspec.data.samples import Array, words_of
 from cnnspec.data.table import Table, is_numeric
 from cnnspec.data.wording import listed
@@ -53,6 +54,8 @@ def find_columns(table: Table) -> Columns:
     label, split = (table.label_column(), table.split_column()) if header else (None, None)
     ids = [i for i, cell in enumerate(headings) if header and i != label and _is_id_heading(cell)]
     free = [i for i in range(table.width) if i not in (label, split, packed, *ids)]
+    if label is not None or sum(not re.search("[0-9]", headings[i]) for i in free) > 1:
+        free = [i for i in free if not names_a_group(headings[i])]
     if packed is not None:
         pixels, others = [packed], free
     else:
@@ -79,7 +82,8 @@ def find_columns(table: Table) -> Columns:
             f"{table.path} has neither columns of pixels nor a column of image files that can be found. "
             "It may have one header row. If it lists files, pass --data the folder that holds the images too"
         )
-    return Columns(header, pixels, packed is not None, label, ids[-1] if ids else None, split)
+    names = [i for i in ids if not names_a_group(headings[i])]
+    return Columns(header, pixels, packed is not None, label, names[-1] if names else None, split)
 
 
 def _is_id_heading(cell: str) -> bool:
@@ -93,10 +97,14 @@ def _has_header(table: Table) -> bool:
         return not is_numeric(first[packed].strip("[]").split(" ")[0])
     # pandas numbers columns that have no names.
     numbers = [cell for cell in first if is_numeric(cell)]
-    if len(numbers) >= max(_FEWEST_PIXELS, len(first) - 3) and numbers[0] in ("0", "1"):
-        start = int(numbers[0])
-        if numbers == [str(start + offset) for offset in range(len(numbers))]:
-            return True
+    if len(numbers) >= max(_FEWEST_PIXELS, len(first) - 3):
+        for start in (0, 1):
+            counting = [str(start + offset) for offset in range(len(numbers))]
+            # Beside a word, they are headings in any order.
+            if numbers == counting or (
+                len(numbers) < len(first) and set(numbers) == set(counting) != set(last)
+            ):
+                return True
     words = sum(is_numeric(below) and not is_numeric(cell) for cell, below in zip(first, last, strict=True))
     return 2 * words > len(first) or not numbers
 

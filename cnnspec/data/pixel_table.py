@@ -2,7 +2,9 @@
 
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from io import BytesIO
 from itertools import islice
 from typing import IO
@@ -10,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from cnnspec.data.fitting import square_picture
+from cnnspec.data.group_column import names_a_group
 from cnnspec.data.pixel_columns import Columns, find_columns
 from cnnspec.data.rows import room_for
 from cnnspec.data.samples import Array, ArraySamples, Found, Part, SplitName, rows_per_chunk
@@ -31,11 +34,13 @@ class _Spool:
         self.starts: list[int] = []
         self.labels: list[tuple[int, str]] = []
         self.names: list[str] = []
+        self.columns: dict[int, list[str]] = defaultdict(list)
 
     def add(self, pixels: Array) -> None:
         self.starts.append(self.file.tell())
         in_range = pixels.min() >= 0 and pixels.max() <= 255
-        narrow = pixels.astype(np.uint8) if in_range else pixels
+        with np.errstate(over="ignore"):
+            narrow = pixels.astype(np.uint8 if in_range else np.float32)
         np.save(self.file, narrow if np.array_equal(narrow, pixels) else pixels)
 
     def blocks(self) -> Iterator[Array]:
@@ -60,6 +65,8 @@ def read_pixel_table(table: Table, split: SplitName) -> Found:
                 spools[name] = _Spool(large=table.path.stat().st_size > _SMALL_FILE)
             rows = [row for row, each in enumerate(splits) if each == name]
             spools[name].add(pixels[rows])
+            for index in sorted(cells.keys() - {columns.label, columns.split}):
+                spools[name].columns[index] += [cells[index][row] for row in rows]
             for row in rows:
                 if columns.id is not None and cells[columns.id][row].lower() in ("total", "totals", "sum"):
                     raise table.fault(lines[row], "is a row of totals, not a sample; remove it")
@@ -69,16 +76,19 @@ def read_pixel_table(table: Table, split: SplitName) -> Found:
                 spools[name].names.append(
                     f"{table.path.name}:{lines[row]}" if columns.id is None else cells[columns.id][row]
                 )
-    shape = square_picture(width) or (width,)
+    shape, heading = square_picture(width) or (width,), table.head[0]
+    headings = [heading[index] for index in columns.pixels] if columns.header and not columns.packed else []
 
     def part(spool: _Spool) -> Part:
         def chunks() -> Iterator[Array]:
             return (block.reshape(-1, *shape) for block in spool.blocks())
 
-        samples = ArraySamples(
-            table.path.name, len(spool.names), shape, np.dtype(np.float32), chunks, None, spool.names
+        samples = ArraySamples(table.path.name, len(spool.names), shape, np.dtype(np.float64), chunks)
+        distinct = headings if len(set(headings)) == len(headings) else ()
+        others = {heading[index]: cells for index, cells in spool.columns.items() if columns.header}
+        return Part(
+            replace(samples, row_names=spool.names, headings=distinct), table.labels(spool.labels), others
         )
-        return Part(samples, table.labels(spool.labels))
 
     return Found({name: part(spool) for name, spool in spools.items()}, _notes(table, columns))
 
@@ -91,7 +101,9 @@ def _notes(table: Table, columns: Columns) -> list[str]:
         notes.append(f"The labels of {table.path.name} are read from column {columns.label + 1}.")
     used = {*columns.pixels, columns.label, columns.id, columns.split}
     if columns.header and (
-        unused := [cell for i, cell in enumerate(table.head[0]) if cell and i not in used]
+        unused := [
+            cell for i, cell in enumerate(table.head[0]) if cell and i not in used and not names_a_group(cell)
+        ]
     ):
         notes.append(f"These columns of {table.path.name} are not used: {listed(unused)}.")
     return notes
@@ -105,7 +117,7 @@ def _blocks(table: Table, columns: Columns) -> Iterator[Block]:
         try:
             values = np.loadtxt(
                 [line for _, line in block],
-                np.float32,
+                np.float64,
                 comments=None,
                 delimiter=table.delimiter,
                 converters={index: _collector(kept) for index, kept in cells.items()},
@@ -142,7 +154,7 @@ def _packed_blocks(table: Table, columns: Columns) -> Iterator[Block]:
     while block := list(islice(rows, rows_per_chunk((width,)))):
         packed = [cells[column].strip("[]") or "?" for _, cells in block]
         try:
-            pixels = np.loadtxt(packed, np.float32, comments=None, ndmin=2)
+            pixels = np.loadtxt(packed, np.float64, comments=None, ndmin=2)
         except ValueError:
             pixels = None
         if pixels is None or pixels.shape != (len(block), width):
@@ -156,13 +168,13 @@ def _packed_blocks(table: Table, columns: Columns) -> Iterator[Block]:
 
 
 def _block(rows: Sequence[tuple[int, list[str]]], pixels: Array, columns: Columns) -> Block:
-    others = [index for index in (columns.label, columns.id, columns.split) if index is not None]
+    others = set(range(len(rows[0][1]))) - set(columns.pixels)
     return [line for line, _ in rows], pixels, {i: [cells[i] for _, cells in rows] for i in others}
 
 
 def _numbers(table: Table, line: int, cells: list[str]) -> Array:
     try:
-        return np.array([cell.replace(",", ".") for cell in cells], np.float32)
+        return np.array([cell.replace(",", ".") for cell in cells], np.float64)
     except ValueError:
         place, cell = next((i, cell) for i, cell in enumerate(cells, 1) if not is_numeric(cell))
         found = f"has `{printable(cell[:40])}`" if cell else "has nothing"

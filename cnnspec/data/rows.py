@@ -5,8 +5,10 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase, RawIOBase
 from pathlib import Path
@@ -21,6 +23,7 @@ from cnnspec.layers.call import Shape
 
 MEMORY_BYTES = 256 << 20
 """An array larger than this is streamed from the disk."""
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 class FileRows:
@@ -32,7 +35,7 @@ class FileRows:
     def __init__(self, file: RawIOBase | BufferedIOBase, shape: Shape, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
         self._file, self._shape, self._lock = file, shape, threading.Lock()
-        weakref.finalize(self, file.close)
+        self.close = weakref.finalize(self, file.close)
 
     def __getitem__(self, indices: Array) -> Array:
         rows = np.empty((len(indices), math.prod(self._shape)), self.dtype)
@@ -56,9 +59,16 @@ class Stored:
     """A 64-bit hash of each sample as the user has it, whatever it was fitted to."""
     identities: Array
     """Equal for identical samples, though their files differ."""
+    ranges: Array
+    """Each sample's `values.RANGE`, before it was fitted."""
+    thumbnails: Array
+    rank: int
+    """The number of axes that a sample had when its thumbnail was made."""
     unreadable: Mapping[int, str] = field(default_factory=dict)
     sizes: Array | None = None
     """Each image file's height, width and channels."""
+    reduced: Array | None = None
+    """Whether each image file was decoded at a reduced size."""
 
     @property
     def usable(self) -> Array:
@@ -86,6 +96,15 @@ def room_for(size: int) -> Path:
             f"use a smaller `input`, or {way_out}"
         )
     return folder
+
+
+def forget_unused(folder: Path) -> None:
+    # The folder may be one that the user chose, so only names of our own making are touched.
+    for suffix in ("pixels", "unfinished", "pairs"):
+        for path in folder.glob(f"{'[0-9a-f]' * 32}.{suffix}"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                    path.unlink()
 
 
 def keep_rows(chunks: Iterable[Array], count: int, shape: Shape, dtype: np.dtype[Any]) -> Rows:

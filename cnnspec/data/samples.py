@@ -61,6 +61,10 @@ class ArraySamples:
     array: Array | None = None
     """The rows themselves, when they are in memory already."""
     row_names: Sequence[str] | None = None
+    headings: Sequence[str] = ()
+    """For the rows of a table, the heading of each value's column."""
+    channels_last: bool = False
+    """Whether that is known, as it is of an image, so that the layout need not be guessed."""
 
     def __post_init__(self) -> None:
         if self.dtype.kind == "O":
@@ -128,6 +132,8 @@ class Part:
     samples: Samples
     labels: Array | None
     """One a sample, numbers or text; None where the data gives none."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What else the data says of each sample, such as its patient, by heading."""
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,72 @@
 """Chooses the samples of some data that a trained model is scored on."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnnspec.data.dataset import Split, decode_as, fingerprint, hold_out, measure_splits
+from cnnspec.data.dataset import fingerprint
+from cnnspec.data.decoding import decode, in_full
+from cnnspec.data.groups import grouped
+from cnnspec.data.marks import recognised
 from cnnspec.data.model_card import ModelCard
-from cnnspec.data.samples import SPLITS, Progress
+from cnnspec.data.profile import statistics
+from cnnspec.data.samples import SPLITS, Array, Progress, SplitName
+from cnnspec.data.split import Split
+from cnnspec.data.splitting import hold_out
 from cnnspec.data.survey import Survey
 from cnnspec.data.wording import counted
 
 
-def scoring_split(survey: Survey, card: ModelCard, progress: Progress | None) -> tuple[str, Split, list[str]]:
-    """The data's test split; for the training data, what training held out; for any other, all of it.
+@dataclass(frozen=True)
+class Scored:
+    name: str
+    """`test`, `validation`, `held-out` or `all`."""
+    split: Split
+    seen: Array
+    """Whether each sample is one that the model was trained or validated on."""
+    notes: list[str]
 
-    Also gives what those samples are called, and notes for the user.
-    """
-    if "test" in survey.samples:
-        survey = replace(survey, samples={"test": survey.samples["test"]})
-    decoded = decode_as(survey, card.encoding, measure_splits(survey), card.classes, progress)
-    splits, notes = decoded.splits, list(decoded.notes)
-    marks = np.array([int(key, 16) for key in card.training_keys], np.uint64)
-    if card.held_out and "train" in splits and 2 * np.isin(marks, splits["train"].keys).sum() > len(marks):
-        held_out = hold_out(splits["train"])[1]
-        if len(held_out):
-            note = (
-                f"This is the training data, so only its {counted(len(held_out), 'held-out sample')} count."
-            )
-            if fingerprint(splits, card.classes) != card.data_fingerprint:
-                note += " It has changed since, so some of those may have been trained on."
-            return "held-out", held_out, [*notes, note]
-    name = next(name for name in reversed(SPLITS) if name in splits)
-    if np.isin(marks, splits[name].keys).any():
-        notes.append("The model was trained on some of these samples, so this score flatters it.")
-    return "all" if name == "train" else name, splits[name], notes
+
+def scoring_split(
+    survey: Survey, card: ModelCard, progress: Progress | None, value_range: float | None = None
+) -> Scored:
+    """The data's test split; for the training data, what training held out; for any other, all of it."""
+    name: SplitName = next(name for name in reversed(SPLITS) if name in survey.samples)
+    # A format 1 run took its test samples out of the training split even beside a validation split.
+    if name == "test" or card.format > 1:
+        survey = replace(survey, samples={name: survey.samples[name]})
+    decoded = decode(
+        survey, card.encoding, card.classes, progress, settle_scale=False, value_range=value_range
+    )
+    notes, is_same = list(decoded.notes), fingerprint(decoded.splits, card.classes) == card.data_fingerprint
+    column = card.group if card.group in ("none", *survey.columns[name]) else None
+    splits = decoded.splits if card.format == 1 else grouped(decoded.splits, survey, column).splits
+    split, called = splits[name], "all" if name == "train" else str(name)
+    seen = _seen(split, card, exactly=is_same)
+    if card.held_out and "train" in splits and (held_out := _held_out(splits["train"], seen, card)):
+        split, seen, called = held_out, np.zeros(len(held_out), bool), "held-out"
+        notes.append(
+            f"This is the training data, so only its {counted(len(split), 'held-out sample')} count."
+        )
+        if card.format == 1 and not is_same:
+            notes[-1] += " It has changed since, so some of those may have been trained on."
+    if card.profile:
+        some = split.spread_indices()
+        found = statistics(split.take(some), card.encoding)
+        notes += card.profile.notes(found, lambda index: split.name(some[index]), card.encoding)
+    whole = in_full(split, card.encoding, progress)
+    return Scored(called, whole, np.isin(whole.keys, split.keys[seen]), notes)
+
+
+def _seen(split: Split, card: ModelCard, exactly: bool) -> Array:
+    seen = np.isin(split.keys, card.seen["key"])
+    return seen if exactly or card.format == 1 else seen | recognised(card.seen["mark"], split.thumbnails)
+
+
+def _held_out(train: Split, seen: Array, card: ModelCard) -> Split | None:
+    """If this is the training data, in whatever encoding, the groups of it that the model has not seen."""
+    if card.format == 1:
+        is_training_data = 2 * np.isin(card.seen["key"], train.keys).sum() > len(card.seen)
+        return hold_out(train, by_first_label=True)[1] if is_training_data else None
+    is_training_data = 2 * seen.sum() > len(card.seen)
+    return train.subset(~np.isin(train.groups, train.groups[seen])) if is_training_data else None

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from cnnspec.data.discovery import read_path
 from cnnspec.data.fitting import layout_of
 from cnnspec.data.images import usual_shape
 from cnnspec.data.labels import class_numbers, distinct_labels, in_order, is_number, match_classes
-from cnnspec.data.named import CLASS_NAMES, MIRROR_SAFE, Download, named_set, read_named
+from cnnspec.data.named import CLASS_NAMES, Download, named_set, read_named
 from cnnspec.data.samples import SPLITS, Array, Found, ImageFiles, Samples, SplitName
 from cnnspec.data.wording import counted, listed
 from cnnspec.errors import DataError
@@ -29,7 +29,8 @@ class Survey:
     samples: Mapping[SplitName, Samples]
     """The labelled splits that the data brings; data with no splits is all `train`."""
     labels: Mapping[SplitName, Array]
-    mirror_safe: bool
+    columns: Mapping[SplitName, Mapping[str, Sequence[str]]]
+    """What else the data says of each sample, by heading."""
     notes: tuple[str, ...]
     missing: Mapping[str, str]
 
@@ -88,7 +89,8 @@ def survey(source: Any, *, download: Download | None = None) -> Survey:
     else:
         classes = _classes(written)
         labels = {split: class_numbers(each, classes) for split, each in written.items()}
-    return Survey(name, classes, samples, labels, name in MIRROR_SAFE, tuple(notes), found.missing)
+    columns = {split: found.parts[split].columns for split in samples}
+    return Survey(name, classes, samples, labels, columns, tuple(notes), found.missing)
 
 
 def _classes(written: Mapping[SplitName, Array]) -> tuple[str, ...]:

@@ -1,68 +1,47 @@
-"""The range of the data's values, so that they are scaled exactly once."""
+"""The type and range of each sample's values, as the user has them."""
 
-import math
-from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
-from cnnspec.data.samples import ArraySamples
+from cnnspec.data.samples import Array, ArraySamples
 from cnnspec.errors import DataError
 
-# Real 8-bit data is brighter than this somewhere; what never is has a smaller range, as `digits` has.
-_DIM = 32
-# Resampling leaves floats slightly outside their range.
-_SLACK = 1e-3
+RANGE = np.dtype([("depth", "u1"), ("low", "<f8"), ("high", "<f8"), ("whole", "?")])
+"""One record a sample."""
 
 
-@dataclass(frozen=True)
-class Values:
-    low: float
-    high: float
-    whole: bool
+class Depth(IntEnum):
+    """How values are stored, whether in a file, a Pillow image or an array."""
 
-    @property
-    def fits_bytes(self) -> bool:
-        return self.whole and self.low >= 0 and self.high <= 255
+    BYTE = 0
+    INTEGER = 1
+    FLOAT = 2
 
-    def peak(self, picture: bool) -> float | None:
-        """The value that stands for white, or None for signals with no such bound."""
-        if self.low < -_SLACK:
-            return None
-        if self.high <= 1 + _SLACK:
-            return 1.0
-        if self.whole and self.high <= 16:
-            return self.high
-        if self.whole or (picture and self.high > _DIM):
-            return 2.0 ** max(8, math.ceil(math.log2(self.high + 1 - _SLACK))) - 1
-        return None
-
-    def factor_to(self, peak: float | None) -> float:
-        """What brings these values to 0..peak, if they are plainly on the other of the two usual scales."""
-        if peak is None:
-            return 1.0
-        own = self.peak(picture=True)
-        if own == 1 and not self.whole:
-            return peak
-        if own == 255 and self.high > max(_DIM, 2 * peak):
-            return peak / 255
-        return 1.0
+    @classmethod
+    def of(cls, dtype: np.dtype[Any]) -> "Depth":
+        return cls.BYTE if dtype == np.uint8 else cls.INTEGER if dtype.kind in "iu" else cls.FLOAT
 
 
-IMAGE_VALUES = Values(0, 255, whole=True)
+def ranges_of(rows: Array) -> Array:
+    flat, ranges = rows.reshape(len(rows), -1), np.zeros(len(rows), RANGE)
+    ranges["depth"], ranges["low"], ranges["high"] = Depth.of(rows.dtype), flat.min(1), flat.max(1)
+    ranges["whole"] = rows.dtype.kind != "f" or (flat == np.rint(flat)).all(1)
+    return ranges
 
 
-def measure(samples: ArraySamples) -> Values:
-    low, high, whole, start = math.inf, -math.inf, True, 0
-    for chunk in samples.chunks():
-        least, most = float(chunk.min()), float(chunk.max())
-        largest = float(np.finfo(np.float32).max)
-        if not -largest <= least <= most <= largest:
-            row = np.argmin((np.abs(chunk) <= largest).reshape(len(chunk), -1).all(axis=1))
-            name = samples.name(start + int(row))
-            place = name if name.startswith(samples.origin) else f"sample {name} of {samples.origin}"
-            raise DataError(f"{place} has a value that is NaN or infinite")
-        low, high, start = min(low, least), max(high, most), start + len(chunk)
-        if samples.dtype == np.uint8 and high > _DIM:
-            return IMAGE_VALUES
-        whole = whole and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
-    return Values(low, high, whole)
+def fits_bytes(ranges: Array) -> Array:
+    return np.asarray(ranges["whole"] & (ranges["low"] >= 0) & (ranges["high"] <= 255))
+
+
+def measure(samples: ArraySamples) -> Array:
+    ranges = np.concatenate([ranges_of(chunk) for chunk in samples.chunks()])
+    # A table's rows are kept as bytes where they fit, which says nothing of the other rows.
+    ranges["depth"] = Depth.of(samples.dtype)
+    finite = np.maximum(-ranges["low"], ranges["high"]) <= np.finfo(np.float32).max
+    if not finite.all():
+        name = samples.name(int(finite.argmin()))
+        place = name if name.startswith(samples.origin) else f"sample {name} of {samples.origin}"
+        raise DataError(f"{place} has a value that is NaN or infinite")
+    return ranges

@@ -1,13 +1,12 @@
 """`cnnspec.export`: picks the format, and writes the file."""
 
-import shutil
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.data.model_card import add_card
+from cnnspec.data.model_card import add_card, copy_model
 from cnnspec.errors import MissingExtraError, UsageError
 from cnnspec.exporting.destination import writing
 from cnnspec.exporting.script import script_text
@@ -57,7 +56,7 @@ def export(
         if to in TEXT_FORMATS:
             draft.write_bytes(text_of(subject, to).encode())
         elif to == "keras" and subject.saved:
-            shutil.copyfile(subject.saved, draft)
+            copy_model(subject.saved, draft)
         else:
             _write_model(subject, to, draft)
     notes = [] if to in TEXT_FORMATS else _about_the_model(subject)
@@ -102,6 +101,7 @@ def _about_the_model(subject: Subject) -> list[str]:
     if not (card := subject.card):
         return ["The weights are fresh, not trained: for trained ones, export a run folder.", f"{takes}."]
     values = f"from 0 to {card.encoding.peak:g}" if card.bounded else "as in the training data"
+    values += f" less {', '.join(f'{level:.17g}' for level in card.origin)}" * bool(card.origin)
     gives = {"softmax": "probabilities", "logits": "logits", "sigmoid": "a probability"}[card.head]
     names = card.classes[-subject.network.output_shape[-1] :]
     shown = ", ".join(names[:12]) + (", … (all are in metrics.json)" if len(names) > 12 else "")

@@ -16,7 +16,7 @@ _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "rmsprop": "RMSprop"}
 class Training:
     def __init__(self, network: Network, head: Head, is_run: bool) -> None:
         self.network, self.head, self.is_run = network, head, is_run
-        self.scales_itself = is_run or network.has_rescale
+        self.scales_itself = is_run or network.rescales_input
         self.settings = filled(network.train, PLAIN)
         self.differences: list[str] = []
         """Where the script cannot do what `cnnspec train` does."""

@@ -4,19 +4,17 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cnnspec.compiler.additions import with_momentum, with_scaling
 from cnnspec.compiler.check import check, check_spec
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.program import Program
+from cnnspec.compiler.spec import open_source
 from cnnspec.data.model_card import ModelCard, model_path, read_card
 from cnnspec.data.named import CLASS_NAMES, named_set
 from cnnspec.errors import RunError, UsageError
-from cnnspec.importing.convert import reading_an_architecture
-from cnnspec.importing.keras_graph import KerasGraph
-from cnnspec.importing.sources import architecture
 from cnnspec.layers.base import show
 from cnnspec.layers.call import Shape
 from cnnspec.training.request import Request
@@ -42,15 +40,10 @@ class Subject:
 
     def program(self) -> Program:
         """What `cnnspec.compile` builds; for a run, with what its training added."""
-        program, momentum = lower(self.network), self.network.train.bn_momentum
-        if not self.open_model:
+        program = lower(self.network)
+        if not self.card:
             return program
-        program = program if momentum is None else with_momentum(program, momentum)
-        if self.network.has_rescale:
-            return program
-        with reading_an_architecture():
-            scaling = KerasGraph(architecture(self.saved or self.open_model())).calls[0].options
-            return with_scaling(program, scaling["scale"], scaling["offset"])
+        return with_scaling(with_momentum(program, self.network.train.bn_momentum), self.card.scaling)
 
     def model(self) -> Any:
         if self.open_model:
@@ -128,7 +121,7 @@ def _of_run(source: Run | str | os.PathLike[str]) -> Subject:
 
         return load_model(saved)
 
-    card = source.card if isinstance(source, Run) else read_card(source)
+    card = read_card(saved) if saved else cast(Run, source).card
     network = check(card.spec, name="spec.cnn").network
     if network is None:
         raise RunError(
@@ -136,4 +129,14 @@ def _of_run(source: Run | str | os.PathLike[str]) -> Subject:
         )
     files = (saved,) if saved else ()
     name = f"the run {Path(place).name}" if place else "a run"
-    return Subject(network, name, network.train.data, files, card, saved, open_model)
+    # The model file holds no path, but the folder around it may.
+    beside = Path(place).expanduser() / "spec.cnn" if place else None
+    text = (
+        source.spec
+        if isinstance(source, Run)
+        else open_source(beside).text
+        if beside and beside.is_file()
+        else ""
+    )
+    data = (check(text).network or network).train.data
+    return Subject(network, name, data, files, card, saved, open_model)

@@ -9,8 +9,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from cnnspec.data.dataset import decode, duplicate_notes, shared_samples
+from cnnspec.data.decoding import decode, encoding_for
 from cnnspec.data.fitting import Fit
+from cnnspec.data.groups import grouped, shared_samples, without_leaks
 from cnnspec.data.samples import Progress
 from cnnspec.data.survey import Survey
 from cnnspec.data.wording import counted, printable
@@ -23,21 +24,28 @@ _MOST_ROWS = 20
 
 
 def data_summary(
-    survey: Survey, shape: Shape | None = None, fit: Fit = "stretch", progress: Progress | None = None
+    survey: Survey,
+    shape: Shape | None = None,
+    fit: Fit = "stretch",
+    progress: Progress | None = None,
+    group: str | None = None,
+    value_range: float | None = None,
 ) -> dict[str, Any]:
     """Reads all of the data as training would, and describes it as JSON.
 
     Pass the network's input `shape` and the spec's `fit`: data that cannot be fitted to it raises DataError,
     and the images decoded here are then cached for `train`.
     """
-    decoded = decode(survey, tuple(shape or survey.shape), fit, survey.classes, progress)
-    splits = decoded.splits
+    encoding = encoding_for(survey, tuple(shape or survey.shape), fit)
+    decoded = decode(survey, encoding, survey.classes, progress, settle_scale=True, value_range=value_range)
+    found = grouped(decoded.splits, survey, group)
+    splits = found.splits
     counts = {
         name: np.bincount(split.labels, minlength=len(survey.classes)) for name, split in splits.items()
     }
     training = next(iter(counts.values()))
     imbalance = float(training.max() / training[training > 0].min())
-    notes = [*decoded.notes, *duplicate_notes(splits)]
+    notes = [*decoded.notes, *without_leaks(found).notes]
     if empty := [name for name, count in zip(survey.classes, training, strict=True) if not count]:
         notes.append(f"No readable training samples in: {printable(', '.join(empty))}.")
     if imbalance >= IMBALANCED:
@@ -58,6 +66,8 @@ def data_summary(
             name: dict(zip(survey.classes, c.tolist(), strict=True)) for name, c in counts.items()
         },
         "sizes": sizes,
+        "value_range": decoded.encoding.peak,
+        "group": found.column,
         "imbalance": imbalance,
         "unreadable": [{"path": path, "reason": reason} for path, reason in decoded.unreadable.items()],
         "shared": [

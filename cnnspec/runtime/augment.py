@@ -60,8 +60,8 @@ def _move(x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
     return upper * (1 - down) + lower * down
 
 
-def augmented(x: Tensor, draws: Mapping[str, Tensor], augment: Augment, full_scale: float) -> Tensor:
-    """`full_scale` is the value of white in the data."""
+def augmented(x: Tensor, draws: Mapping[str, Tensor], augment: Augment, full_scale: float | Tensor) -> Tensor:
+    """`full_scale` is what brightness and noise are shares of; it may have a value for each channel."""
     x = ops.cast(x, "float32")
     rank, size = len(x.shape), prod(x.shape[1:])
     if draws.keys() & {"flip", "shift", "rotate", "zoom"}:

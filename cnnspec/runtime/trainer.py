@@ -41,7 +41,7 @@ class Job:
     optimizer: Choice
     seed: int = 0
     augment: Augment | None = None
-    full_scale: float = 255.0
+    full_scale: float | NDArray[Any] = 255.0
     label_smoothing: float = 0.0
     mixed: bool = False
     optimize: bool = True

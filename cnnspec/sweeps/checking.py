@@ -6,14 +6,14 @@ from typing import Any
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.settings import TrainSettings
 from cnnspec.compiler.spec import read_options
-from cnnspec.data.dataset import Dataset
+from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.survey import Survey
 from cnnspec.errors import CnnspecError, DataError, UsageError
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.syntax import Option
 from cnnspec.report.sweep_results import Variant
 from cnnspec.sweeps.space import Space, Values
-from cnnspec.training.plan import Plan, check_against, load_for, make_plan, survey_for
+from cnnspec.training.plan import Plan, check_against, load_options, make_plan, survey_for
 from cnnspec.training.request import SETTINGS, Request
 from cnnspec.training.watcher import Watcher
 
@@ -97,12 +97,12 @@ class Checker:
         request, found = self.request(variant.values), self._found
         assert found is not None
         network, _, _ = check_against(request, found)
-        asked = request.header().train
-        key = (network.input_shape, asked.fit, asked.validation, asked.seed or 0)
+        options = load_options(request, network)
+        key = tuple(options.values())
         if key not in self._datasets:
             if len(self._datasets) == _KEPT_DATASETS:
                 del self._datasets[next(iter(self._datasets))]
-            self._datasets[key] = load_for(request, found, network, self._watcher)
+            self._datasets[key] = load(found, **options, progress=self._watcher.reading)
         if self._datasets[key].validation is None:
             raise DataError(
                 "a sweep ranks on validation data, and there are too few samples to set any aside"

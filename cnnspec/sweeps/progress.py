@@ -50,7 +50,7 @@ class SweepWatcher:
             f"{printable(dataset.name)}: {len(dataset.classes)} classes; "
             f"{samples['train']:,} train, {samples['validation']:,} validation"
         )
-        for note in dataset.notes:
+        for note in plan.notes:
             self.say(note, "dim")
 
     def round_began(self, variants: int, share: float) -> None:

@@ -11,7 +11,7 @@ from cnnspec.training import history
 from cnnspec.training.folder import Folder
 from cnnspec.training.plan import Plan, usable_memory
 from cnnspec.training.run import Run, open_run
-from cnnspec.training.train import begin
+from cnnspec.training.train import begin, earlier_precision
 
 if TYPE_CHECKING:
     from cnnspec.training.fitting import Fitting
@@ -33,7 +33,9 @@ class Runner:
 
     def _recorded(self, variant: Variant, folder: Folder) -> Plan:
         """Its plan, if that is the one which its folder began with."""
-        plan = self._checker.plan(variant).for_device(self.device.has_fast_bfloat16)
+        plan = self._checker.plan(variant).for_device(
+            self.device.has_fast_bfloat16, earlier_precision(folder)
+        )
         begin(folder, plan, self._checker.request(variant.values))
         return plan
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from cnnspec.compiler.settings import Augment
-from cnnspec.data.dataset import Split
 from cnnspec.data.samples import Array
+from cnnspec.data.split import Split
 from cnnspec.layers.call import Shape
 
 Chunk = dict[str, Any]

@@ -1,13 +1,14 @@
 """`cnnspec.evaluate` and `cnnspec.predict`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cnnspec.compiler.read_settings import parse_setting
 from cnnspec.data.inputs import gather
 from cnnspec.data.model_card import ModelCard, model_path, read_card
-from cnnspec.data.samples import Progress
+from cnnspec.data.samples import Array, Progress
 from cnnspec.data.scoring_split import scoring_split
 from cnnspec.data.survey import survey
 from cnnspec.data.wording import listed
@@ -25,27 +26,59 @@ class Evaluation(Scores):
     split: str
     """What was scored: `test`, `validation`, `held-out` or `all`."""
     notes: tuple[str, ...]
+    trained_on: int = 0
+    """How many of the scored samples the model was trained or validated on."""
 
     def to_json(self) -> dict[str, Any]:
-        return super().to_json() | {"split": self.split, "notes": list(self.notes)}
+        return super().to_json() | {
+            "split": self.split,
+            "trained_on": self.trained_on,
+            "notes": list(self.notes),
+        }
 
     def __repr__(self) -> str:
         return f"<Evaluation: accuracy {self.accuracy:.2%} on {self.samples:,} samples ({self.split})>"
 
 
 def evaluate(
-    run: "Run | str | os.PathLike[str]", data: Any, *, progress: Progress | None = None
+    run: "Run | str | os.PathLike[str]",
+    data: Any,
+    *,
+    value_range: float | None = None,
+    progress: Progress | None = None,
 ) -> Evaluation:
     """Scores a run, run folder or `.keras` file on a named set, a path or arrays.
 
     Data with a test split is scored on that, and the training data on what training held out of it.
+    `value_range` is the value that stands for white in the data, where that is not clear.
     """
     card, open_model = _opened(run)
-    name, split, notes = scoring_split(survey(data, download=download), card, progress)
+    scored = scoring_split(survey(data, download=download), card, progress, _stated(value_range))
     from cnnspec.runtime.inference import split_probabilities
 
-    scores = score(split.labels, split_probabilities(open_model(), card, split, progress), card.classes)
-    return Evaluation(**vars(scores), split=name, notes=tuple(notes))
+    split = scored.split
+    probabilities = split_probabilities(open_model(), card, split, progress)
+    scores = score(split.labels, probabilities, card.classes)
+    notes = [*scored.notes, *_flattery(scored.seen, probabilities.argmax(1) == split.labels, card)]
+    return Evaluation(
+        **vars(scores), split=scored.name, notes=tuple(notes), trained_on=int(scored.seen.sum())
+    )
+
+
+def _flattery(seen: Array, right: Array, card: ModelCard) -> Iterator[str]:
+    if seen.any():
+        count = "some" if card.format == 1 else "all" if seen.all() else f"{seen.sum():,}"
+        note = f"The model was trained on {count} of these samples, so this score flatters it."
+        is_known = card.format > 1 and not seen.all()
+        yield (
+            f"{note} On the other {(~seen).sum():,}, its accuracy is {right[~seen].mean():.2%}."
+            if is_known
+            else note
+        )
+
+
+def _stated(value_range: float | None) -> float | None:
+    return None if value_range is None else float(parse_setting("value_range", str(value_range)))
 
 
 def predict(
@@ -54,17 +87,19 @@ def predict(
     *,
     top: int = 1,
     skip_unreadable: bool = False,
+    value_range: float | None = None,
     progress: Progress | None = None,
 ) -> Predictions:
     """Labels image files, folders, data files, arrays or Pillow images: one of them, or a list.
 
     An unreadable file inside a folder is listed in the result's `unreadable`. One that is named by itself
     raises DataError, unless `skip_unreadable`, so that results line up with the paths that were given.
+    `value_range` is the value that stands for white in the inputs, where that is not clear.
     """
     if top < 1:
         raise UsageError(f"top is a number of classes from 1 up, not {top}")
     card, open_model = _opened(run)
-    found = gather(inputs, card.encoding)
+    found = gather(inputs, card.encoding, card.profile, _stated(value_range))
     with found.chunks(progress) as chunks:
         from cnnspec.runtime.inference import class_probabilities
 

@@ -2,34 +2,51 @@
 
 from typing import Any
 
+import numpy as np
+
 from cnnspec.data.model_card import ModelCard, add_card
 from cnnspec.report.scores import score
 from cnnspec.runtime.inference import split_probabilities
 from cnnspec.training import record
+from cnnspec.training.calibration import last_weighted_steps, scale_scores, score_factor
 from cnnspec.training.fitting import Fitting
 from cnnspec.training.folder import FORMAT, METRICS, Folder
 from cnnspec.training.plan import Plan
 from cnnspec.training.run import Run
 from cnnspec.training.watcher import Watcher
 
+_CALIBRATED_SCORES = 20_000_000
+
 
 def card_of(plan: Plan) -> ModelCard:
-    return ModelCard.of(plan.dataset, spec=plan.spec_text, head=plan.head)
+    return ModelCard.of(plan.dataset, spec=plan.spec_text, head=plan.head, scaling=plan.scaling)
 
 
-def save_model(folder: Folder, model: Any, plan: Plan) -> None:
+def save_model(folder: Folder, model: Any, card: ModelCard) -> None:
     with folder.writing("model.keras") as path:
         model.save(path)
-        add_card(path, card_of(plan))
+        add_card(path, card)
+
+
+def _calibrate(model: Any, plan: Plan, card: ModelCard) -> None:
+    validation = plan.dataset.validation
+    assert validation is not None
+    # The samples' hashes are in no order, so the lowest are a fair sample.
+    most = _CALIBRATED_SCORES // len(card.classes)
+    some = validation.subset(np.sort(np.argsort(validation.keys)[:most]))
+    factor = score_factor(split_probabilities(model, card, some), some.labels)
+    scale_scores(model, last_weighted_steps(plan.program), factor)
 
 
 def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:
     plan, model, test = fitting.plan, fitting.final_model(), fitting.plan.dataset.test
+    card = card_of(plan)
+    if plan.settings.calibrate:
+        _calibrate(model, plan, card)
     if folder:
-        save_model(folder, model, plan)
+        save_model(folder, model, card)
     if fitting.final_epoch < len(fitting.history):
         watcher.note(f"Keeping the weights of epoch {fitting.final_epoch}, the best on the validation data.")
-    card = card_of(plan)
     probabilities = split_probabilities(model, card, test) if test else None
     scores = score(test.labels, probabilities, card.classes) if test and probabilities is not None else None
     metrics = {

@@ -60,7 +60,7 @@ class Fitting:
             optimizer=settings.optimizer,
             seed=plan.seed,
             augment=plan.augment,
-            full_scale=1 / dataset.value_scale,
+            full_scale=plan.full_scale,
             label_smoothing=settings.label_smoothing or 0.0,
             mixed=settings.precision == "mixed",
             optimize=optimize,

@@ -3,9 +3,8 @@
 import csv
 import io
 import json
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,10 +15,10 @@ from filelock import FileLock, Timeout
 
 from cnnspec.data.samples import Array
 from cnnspec.errors import RunError
-from cnnspec.files import replacing
+from cnnspec.files import is_whole_zip, replacing
 from cnnspec.training.history import Row
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "run.json"
 METRICS = "metrics.json"
 _CHECKPOINT = "checkpoint.npz"
@@ -104,8 +103,8 @@ class Folder:
             version = content["format"]
         except (ValueError, KeyError, TypeError):
             raise RunError(f"{self.path / name} is damaged") from None
-        if version != FORMAT:
-            raise RunError(f"{self.path} has format {version}, and this cnnspec reads format {FORMAT}")
+        if version not in range(1, FORMAT + 1):
+            raise RunError(f"{self.path} has format {version}, and this cnnspec reads up to {FORMAT}")
         return dict(content)
 
     def write_history(self, history: list[Row]) -> None:
@@ -124,14 +123,12 @@ class Folder:
     def read_checkpoint(self) -> Checkpoint | None:
         if not self.has(_CHECKPOINT):
             return None
-        try:
-            with np.load(self.path / _CHECKPOINT) as saved:
+        path = self.path / _CHECKPOINT
+        if is_whole_zip(path):
+            with suppress(ValueError, KeyError), np.load(path) as saved:
                 state, best = ([saved[key] for key in saved if key.startswith(p)] for p in ("state", "best"))
                 return Checkpoint(json.loads(saved["history"].item()), state, best)
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
-            raise RunError(
-                f"{self.path / _CHECKPOINT} is damaged; delete it to start the run again"
-            ) from None
+        raise RunError(f"{path} is damaged; delete it to start the run again")
 
     def drop_checkpoint(self) -> None:
         (self.path / _CHECKPOINT).unlink(missing_ok=True)

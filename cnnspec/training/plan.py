@@ -1,15 +1,15 @@
 """Settles everything about a run, and refuses what cannot work, before the framework loads."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from math import prod
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
-from cnnspec.compiler.additions import with_momentum, with_scaling
+from cnnspec.compiler.additions import Scaling, with_momentum, with_scaling
 from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.head import Head, classifier_head
 from cnnspec.compiler.lower import lower
@@ -22,17 +22,20 @@ from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
 from cnnspec.compiler.settings import Augment, TrainSettings
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.samples import Array
 from cnnspec.data.survey import Survey, survey
+from cnnspec.data.wording import listed
 from cnnspec.errors import DataError, RunError, UsageError
 from cnnspec.report.summary import byte_size
 from cnnspec.runtime.named_download import download
-from cnnspec.training.recipe import Task, complete
+from cnnspec.training import format_1
+from cnnspec.training.calibration import last_weighted_steps
+from cnnspec.training.invariance import safe_augment
+from cnnspec.training.recipe import Task, complete, usual_shift
 from cnnspec.training.request import Request
+from cnnspec.training.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
 from cnnspec.training.watcher import Watcher
 
-# Enough for a mean and a deviation that are good to a percent or so.
-_MEASURED_SAMPLES = 2000
-_MEASURED_VALUES = 4_000_000
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -47,6 +50,12 @@ class Plan:
     settings: TrainSettings
     """`asked`, with every default and choice filled in."""
     augment: Augment
+    scaling: Scaling | None
+    full_scale: float | Array
+    """What augmentation's shares are shares of: white or, for signals, each channel's deviation."""
+    safe_augment: Callable[[], Augment]
+    """The changes that keep a sample's class."""
+    notes: tuple[str, ...]
 
     @property
     def has_recipe(self) -> bool:
@@ -83,33 +92,15 @@ class Plan:
     @cached_property
     def program(self) -> Program:
         """The model that is saved: the network behind its input scaling."""
-        program = lower(self.network)
-        if self.settings.bn_momentum is not None:
-            program = with_momentum(program, self.settings.bn_momentum)
-        if self.network.has_rescale:
-            return program
-        if self.settings.scaling == "standard":
-            return with_scaling(program, *_standard_scaling(self.dataset))
-        return with_scaling(program, self.dataset.value_scale)
+        return with_scaling(with_momentum(lower(self.network), self.settings.bn_momentum), self.scaling)
 
-    def for_device(self, has_fast_bfloat16: bool) -> "Plan":
+    def for_device(self, has_fast_bfloat16: bool, earlier: str | None = None) -> "Plan":
+        """`earlier` is the precision that the run began with, perhaps on another kind of device."""
+        if not self.has_recipe or self.asked.precision is not None:
+            return self
         pays = has_fast_bfloat16 and self.network.macs * self.batch >= _MIXED_PRECISION_MACS
-        if pays and self.has_recipe and self.asked.precision is None:
-            return replace(self, settings=replace(self.settings, precision="mixed"))
-        return self
-
-
-def _standard_scaling(dataset: Dataset) -> tuple[Any, Any]:
-    """To mean 0 and deviation 1: by channel, but as a whole for flattened pixels."""
-    count = min(len(dataset.train), _MEASURED_SAMPLES, max(8, _MEASURED_VALUES // prod(dataset.shape)))
-    values = dataset.train.take(np.linspace(0, len(dataset.train) - 1, count).astype(int))
-    is_flattened = len(dataset.shape) == 1 and dataset.encoding.peak is not None
-    values = values.reshape(-1, 1 if is_flattened else dataset.shape[-1]).T.astype(np.float32, order="C")
-    mean, deviation = values.mean(1, dtype=np.float64), values.std(1, dtype=np.float64)
-    scale = np.where(deviation > 0, 1 / np.where(deviation > 0, deviation, 1), dataset.value_scale)
-    # Rounded, so that the saved model and exported source read well.
-    scales, offsets = ([float(f"{value:.6g}") for value in part] for part in (scale, -mean * scale))
-    return (scales, offsets) if len(scales) > 1 else (scales[0], offsets[0])
+        is_mixed = pays if earlier is None else earlier == "mixed"
+        return replace(self, settings=replace(self.settings, precision="mixed")) if is_mixed else self
 
 
 def usable_memory() -> int:
@@ -146,38 +137,96 @@ def check_against(request: Request, found: Survey) -> tuple[Network, Head, int]:
     return network, head, largest
 
 
-def load_for(request: Request, found: Survey, network: Network, watcher: Watcher) -> Dataset:
+def load_options(request: Request, network: Network) -> dict[str, Any]:
+    """All that `load` needs besides the data. Runs with equal options can share its result."""
     asked = request.header().train
-    fit, seed = asked.fit or "stretch", asked.seed or 0
-    shape = network.input_shape
-    return load(found, shape, fit=fit, validation=asked.validation, seed=seed, progress=watcher.reading)
+    return {
+        "shape": network.input_shape,
+        "fit": asked.fit or "stretch",
+        "validation": asked.validation,
+        "seed": asked.seed or 0,
+        "group": asked.group,
+        "value_range": asked.value_range,
+        "raw": network.rescales_input,
+        "format_1": request.began_in_format_1,
+    }
 
 
 def make_plan(
     request: Request, watcher: Watcher, found: Survey | None = None, dataset: Dataset | None = None
 ) -> Plan:
     """Give `found` and `dataset` to share them between runs."""
-    header = request.header()
+    header, is_old = request.header(), request.began_in_format_1
     found = found or survey_for(request)
     network, head, largest_batch = check_against(request, found)
-    dataset = dataset or load_for(request, found, network, watcher)
-    if header.train.early_stop and dataset.validation is None:
+    dataset = dataset or load(found, **load_options(request, network), progress=watcher.reading)
+    asked, program, train = header.train, lower(network), dataset.train
+    if asked.early_stop and dataset.validation is None:
         raise DataError("`early_stop` needs validation data, and there are too few samples to set any aside")
-    is_picture = len(dataset.shape) == 3 and dataset.encoding.peak is not None
-    targets = {step.call.target for step in lower(network).steps}
+    targets = {step.call.target for step in program.steps}
+    is_picture = len(dataset.shape) == 3 and (dataset.encoding.peak is not None or not is_old)
+    side = min(dataset.shape[:2]) if is_picture and targets & CONVOLUTIONS else None
+    tolerated = partial(format_1.safe_augment, found.name) if is_old else cache(partial(safe_augment, train))
+    rescales = format_1.rescales_input(network) if is_old else network.rescales_input
+    spread = measure_spread(dataset, find_codes=not is_old and not rescales)
+    suits_unit = is_old or unit_scaling_suits(dataset, spread)
+    obstacle = _against_calibration(dataset, program)
+    if asked.calibrate and obstacle:
+        raise UsageError(f"`calibrate` cannot be used, since {obstacle}")
     task = Task(
-        samples=len(dataset.train),
+        samples=len(train),
         # The estimate leaves out the data, the framework and whatever else is running.
         largest_batch=max(1, largest_batch // 3),
-        side=min(dataset.shape[:2]) if is_picture and targets & CONVOLUTIONS else None,
+        side=side,
         parameters=network.trainable_params,
-        mirror_safe=found.mirror_safe,
         has_batch_norm=BATCH_NORM in targets,
+        safe_augment=tolerated,
+        suits_unit_scaling=suits_unit or rescales,
+        can_calibrate=is_old or (not obstacle and asked.calibrate is not False),
     )
-    settings, augment = complete(header.train, header.augment, task)
+    settings, augment = complete(asked, header.augment, task)
+    settings = replace(settings, data=_address(found, request), group=asked.group or dataset.group)
+    if is_old:
+        settings = replace(settings, calibrate=None, group=None)
+    notes = []
+    if rescales:
+        scaling = None
+    elif settings.scaling == "standard":
+        scaling = standard_scaling(spread, dataset.value_scale, exact_offsets=not is_old)
+        notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
+    else:
+        scaling = Scaling(dataset.value_scale)
+    if obstacle and asked.optimizer is None and not is_old:
+        notes.append(f"Confidence is not calibrated, since {obstacle}.")
+    has_white = is_old or (suits_unit and dataset.encoding.peak is not None)
     return Plan(
-        network, dataset, head, header.train, replace(settings, data=_address(found, request)), augment
+        network,
+        dataset,
+        head,
+        asked,
+        settings,
+        augment,
+        scaling,
+        1 / dataset.value_scale if has_white else spread.deviation.astype(np.float32),
+        lambda: tolerated(usual_shift(side)) if side else Augment(),
+        (*dataset.notes, *notes),
     )
+
+
+def _against_calibration(dataset: Dataset, program: Program) -> str:
+    if dataset.validation is None:
+        return "there is no validation data"
+    return "" if last_weighted_steps(program) else "no last weights scale the class scores in proportion"
+
+
+def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:
+    if spread.codes:
+        yield (
+            f"Values of {listed(f'{code:g}' for code in spread.codes)} lie far outside the rest, as missing-value "
+            "codes do. They are left out of the scaling, and the model clips them."
+        )
+    elif is_unasked:
+        yield "The values are too large, too small or too far from 0 to learn from, so `scaling` is `standard`."
 
 
 def _address(found: Survey, request: Request) -> str | None:
@@ -185,4 +234,6 @@ def _address(found: Survey, request: Request) -> str | None:
     if found.name in CLASS_NAMES:
         return found.name
     is_arrays = request.data is not None and not isinstance(request.data, str | Path)
-    return None if is_arrays else str(Path(found.name).resolve())
+    path = str(Path(found.name).resolve())
+    # A spec is UTF-8 text with one statement a line, which not every path fits in.
+    return None if is_arrays or not path.isprintable() else path

@@ -64,7 +64,7 @@ class LineWatcher(Watcher):
         network, dataset = plan.network, plan.dataset
         samples = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items() if count)
         self.say(f"{printable(dataset.name)}: {len(dataset.classes)} classes; {samples}")
-        for note in dataset.notes:
+        for note in plan.notes:
             self.say(note, "dim")
         shape = show(network.input_shape)
         self.say(f"model: input {shape}, {network.total_params:,} parameters, {network.macs:,} multiply-adds")

@@ -3,6 +3,7 @@
 A spec that names an optimizer gets Keras's defaults and nothing else. One that names none gets the recipe.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -33,8 +34,11 @@ class Task:
     side: int | None
     """The shorter side, if the samples are pictures and the net convolves them."""
     parameters: int
-    mirror_safe: bool
     has_batch_norm: bool
+    safe_augment: Callable[[int], Augment]
+    """Which of a flip and a shift of so many pixels keep a sample's class."""
+    suits_unit_scaling: bool
+    can_calibrate: bool
 
 
 def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
@@ -43,7 +47,8 @@ def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
 
 def complete(settings: TrainSettings, augment: Augment | None, task: Task) -> tuple[TrainSettings, Augment]:
     if settings.optimizer is not None:
-        return filled(settings, PLAIN), augment or Augment()
+        plain = PLAIN if task.suits_unit_scaling else replace(PLAIN, scaling="standard")
+        return filled(settings, plain), augment or Augment()
     epochs = settings.epochs or min(max(ceil(30_000 / task.samples), 10), 50)
     batch = settings.batch or _batch(task.samples * epochs, task.largest_batch)
     steps = epochs * ceil(task.samples / batch)
@@ -52,7 +57,9 @@ def complete(settings: TrainSettings, augment: Augment | None, task: Task) -> tu
         batch=batch,
         optimizer=_optimizer(batch, steps),
         schedule=Choice("linear", {"warmup": 0.05}),
-        label_smoothing=0.1,
+        # Smoothing holds confidence down, so it is used only where calibration can undo that.
+        label_smoothing=0.1 if task.can_calibrate else 0.0,
+        calibrate=task.can_calibrate or None,
         scaling="standard",
         # Keras's 0.99 needs hundreds of steps to forget the statistics of weights that are long gone.
         bn_momentum=0.9 if task.has_batch_norm else None,
@@ -78,5 +85,8 @@ def _augment(task: Task, epochs: int) -> Augment:
     """It pays only where a convolutional net has the time and the weights to memorize its pictures."""
     if task.side is None or task.parameters < task.samples or epochs < 5:
         return Augment()
-    shift = round(task.side / 16) if epochs >= 8 and task.side >= 24 else 0
-    return Augment(flip="horizontal" if task.mirror_safe else None, shift=shift)
+    return task.safe_augment(usual_shift(task.side) if epochs >= 8 else 0)
+
+
+def usual_shift(side: int) -> int:
+    return round(side / 16) if side >= 24 else 0

@@ -14,6 +14,7 @@ from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.data.named import named_set
 from cnnspec.errors import UsageError
 from cnnspec.language.suggestions import listed
+from cnnspec.training import format_1
 
 SETTINGS = tuple(name for name in vars(TrainSettings()) if name != "data")
 
@@ -47,13 +48,15 @@ class Request:
     def under(self, earlier: Mapping[str, str]) -> "Request":
         return replace(self, overrides={**earlier, **self.overrides})
 
+    @property
+    def began_in_format_1(self) -> bool:
+        return format_1.FLAG in self.overrides
+
     def header(self) -> Header:
         """The spec's settings with the overrides applied."""
         values = {name: option.span.text.partition("=")[2] for name, option in self.options.set.items()}
         header = read_header(self.spec, input=self.options.input, classes=self.options.classes, set=values)
-        given = {
-            name: parse_setting(name, text) for name, text in self.overrides.items() if name != "augment"
-        }
+        given = {name: parse_setting(name, text) for name, text in self.overrides.items() if name in SETTINGS}
         settings = replace(header.train, **given)
         if settings.early_stop and settings.validation == 0:
             raise UsageError("`early_stop` watches the validation data, but `validation 0` turns that off")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cnnspec.errors import Interrupted, MissingExtraError, RunError, UsageError
 from cnnspec.runtime.hosts import Hosts
 from cnnspec.runtime.startup import request_backend
-from cnnspec.training import record
+from cnnspec.training import format_1, record
 from cnnspec.training.folder import RECORD, Folder, fresh_folder
 from cnnspec.training.plan import Plan, make_plan
 from cnnspec.training.request import Request
@@ -56,7 +56,8 @@ class Conduct:
             return {}
         folder = Folder(self.out)
         folder.require_usable(self.resume, name)
-        return dict(folder.read_json(name)["flags"]) if folder.has(name) else {}
+        earlier = folder.read_json(name) if folder.has(name) else {}
+        return dict(earlier.get("flags", {})) | ({format_1.FLAG: "1"} if earlier.get("format") == 1 else {})
 
     def claim(self, stack: ExitStack, stem: str, name: str = RECORD) -> Folder | None:
         """The folder to write, locked until the stack closes."""
@@ -115,7 +116,9 @@ def _carry_out(
     from cnnspec.training.fitting import Fitting
 
     device = find_device()
-    plan = plan.for_device(team.from_leader(device.has_fast_bfloat16))
+    with team.together():
+        earlier = earlier_precision(folder) if folder else None
+    plan = plan.for_device(*team.from_leader([device.has_fast_bfloat16, earlier]))
     with team.together():
         if folder:
             begin(folder, plan, request)
@@ -142,6 +145,10 @@ def _carry_out(
         return finish(fitting, folder, watcher) if team.leads else None
 
 
+def earlier_precision(folder: Folder) -> str | None:
+    return folder.read_json(RECORD)["settings"]["precision"].split()[-1] if folder.has(RECORD) else None
+
+
 def begin(folder: Folder, plan: Plan, request: Request) -> None:
     """Records what a run is, or refuses if the folder's record is of another."""
     identity = record.identity(plan)
@@ -156,7 +163,7 @@ def begin(folder: Folder, plan: Plan, request: Request) -> None:
 
 
 def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct, watcher: Watcher) -> None:
-    from cnnspec.training.finishing import save_model
+    from cnnspec.training.finishing import card_of, save_model
     from cnnspec.training.fitting import DivergedError
 
     try:
@@ -174,7 +181,7 @@ def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct
     except (KeyboardInterrupt, DivergedError) as stop:
         is_interrupt = isinstance(stop, KeyboardInterrupt)
         if folder and (fitting.history or is_interrupt):
-            save_model(folder, fitting.best_model(), fitting.plan)
+            save_model(folder, fitting.best_model(), card_of(fitting.plan))
             kept = f"epoch {fitting.best_epoch}, the best so far" if fitting.history else "the model so far"
             way_on = (
                 f" To go on, repeat the command with `--resume --out {folder.path}`." if is_interrupt else ""

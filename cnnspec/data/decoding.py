@@ -1,0 +1,155 @@
+"""Decodes the data's own splits, fitted to a model's input and on its scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cnnspec.data.encoding import Encoding, origin_of, store_array
+from cnnspec.data.fitting import FIT_VERBS, Fit, fitted_shape, layout_of
+from cnnspec.data.headings import by_heading, model_order
+from cnnspec.data.image_cache import sizes_in_words, store_images
+from cnnspec.data.labels import is_number, match_classes
+from cnnspec.data.rows import Stored
+from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples, SplitName
+from cnnspec.data.scale import Scale
+from cnnspec.data.split import Split
+from cnnspec.data.survey import Survey
+from cnnspec.data.values import Depth, fits_bytes, measure
+from cnnspec.data.wording import counted, listed, printable
+from cnnspec.errors import DataError, UsageError
+from cnnspec.layers.call import Shape
+
+_NAMED_FILES = 20
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The data's own splits, before any is divided. Only identical samples share a group yet."""
+
+    splits: Mapping[SplitName, Split]
+    encoding: Encoding
+    unreadable: Mapping[str, str]
+    notes: tuple[str, ...]
+
+
+def encoding_for(survey: Survey, shape: Shape, fit: Fit) -> Encoding:
+    """How this data becomes an input of `shape`. Its scale is settled as it is decoded."""
+    if fit not in FIT_VERBS:
+        raise UsageError(f"fit is one of {', '.join(FIT_VERBS)}, not {fit!r}")
+    first = next(iter(survey.samples.values()))
+    if isinstance(first, ImageFiles):
+        is_picture = len(shape) == 3 and shape[-1] in (1, 3, 4)
+        return Encoding(shape, shape if is_picture else fitted_shape(survey.shape, shape), fit)
+    encoding = Encoding(shape, fitted_shape(layout_of(first.shape, shape).shape, shape), fit)
+    layout = encoding.layout(first)
+    origin = origin_of(first, layout) if layout.shape[-1] == encoding.picture_shape[-1] else ()
+    return replace(encoding, headings=model_order(first.headings), origin=origin)
+
+
+def decode(
+    survey: Survey,
+    encoding: Encoding,
+    classes: Sequence[str],
+    progress: Progress | None,
+    *,
+    settle_scale: bool,
+    value_range: float | None = None,
+) -> Decoded:
+    """With `settle_scale`, the first split sets the scale; otherwise it is that of `encoding`."""
+    numbers, notes = _renumbering(survey.classes, classes)
+    sources: dict[SplitName, Samples] = dict(survey.samples)
+    for name, samples in survey.samples.items():
+        if isinstance(samples, ArraySamples):
+            sources[name], matching = by_heading(samples, encoding.headings)
+            notes += matching
+    stores, unreadable = _store(sources, encoding, progress), dict(survey.missing)
+    splits: dict[SplitName, Split] = {}
+    for name, stored in stores.items():
+        samples, usable = sources[name], stored.usable
+        problems = {samples.name(index): reason for index, reason in stored.unreadable.items()}
+        if not len(usable):
+            raise DataError(f"no image of the {name} split can be read: {_with_reasons(problems)}")
+        unreadable |= problems
+        ranges = stored.ranges[usable]
+        if settle_scale and not splits:
+            encoding = _settled(encoding, ranges, isinstance(samples, ImageFiles), value_range)
+            notes.append(_scale_note(encoding, ranges, value_range))
+        labels, identities = numbers[survey.labels[name][usable]], stored.identities[usable]
+        split = Split(labels, encoding.shape, samples, stored, usable, np.ones(len(usable)), identities)
+        splits[name] = replace(split, factors=encoding.factors(samples, ranges, split.name, value_range))
+        notes += encoding.scaling_notes(splits[name].factors)
+        notes += encoding.array_notes(samples) if isinstance(samples, ArraySamples) else []
+    if sizes := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
+        notes.append(encoding.fitting_note(sizes_in_words(np.concatenate(sizes))))
+    if unreadable:
+        rest = " `cnnspec check --data … --json` lists them all." if len(unreadable) > _NAMED_FILES else ""
+        files = counted(len(unreadable), "unreadable file")
+        notes.append(f"Skipped {files}: {_with_reasons(unreadable, _NAMED_FILES)}.{rest}")
+    return Decoded(splits, encoding, unreadable, tuple(dict.fromkeys(filter(None, [*survey.notes, *notes]))))
+
+
+def in_full(split: Split, encoding: Encoding, progress: Progress | None) -> Split:
+    """The split with the pixels that `predict` gets, if some of its JPEGs were decoded at a reduced size."""
+    reduced = split.stored.reduced
+    if not isinstance(split.samples, ImageFiles) or reduced is None or not reduced[split.positions].any():
+        return split
+    files = ImageFiles(split.samples.root, [split.name(index) for index in range(len(split))])
+    stored = store_images(files, encoding, "scored", progress, quick=False)
+    whole = replace(split, samples=files, stored=stored, positions=np.arange(len(split)))
+    return whole.subset(stored.usable)
+
+
+def _store(
+    sources: Mapping[SplitName, Samples], encoding: Encoding, progress: Progress | None
+) -> dict[SplitName, Stored]:
+    ranges = {name: measure(each) for name, each in sources.items() if isinstance(each, ArraySamples)}
+    # One type for all, so that equal samples of two splits have equal hashes.
+    as_bytes = all(fits_bytes(each).all() for each in ranges.values())
+    return {
+        name: store_images(samples, encoding, name, progress, quick=name != "test")
+        if isinstance(samples, ImageFiles)
+        else store_array(samples, encoding, ranges[name], as_bytes, progress)
+        for name, samples in sources.items()
+    }
+
+
+def _settled(encoding: Encoding, ranges: Array, files: bool, stated: float | None) -> Encoding:
+    scale = Scale.of(ranges, pictures=encoding.takes_pictures, files=files, stated=stated)
+    return replace(encoding, scale=replace(scale, peak=None) if encoding.origin else scale)
+
+
+def _scale_note(encoding: Encoding, ranges: Array, stated: float | None) -> str:
+    if encoding.origin:
+        levels = listed(f"{level:.17g}" for level in encoding.origin)
+        return (
+            f"The values lie too far from 0 for float32 to tell them apart, so {levels} is subtracted as they "
+            "are read. `predict` does the same; the model itself takes what is left."
+        )
+    is_plain = encoding.peak == 1 or (encoding.peak == 255 and (ranges["depth"] == Depth.BYTE).all())
+    if stated or is_plain or not encoding.takes_pictures:
+        return ""
+    white = f"{encoding.peak:g} stands" if encoding.peak else "none of them stands"
+    return (
+        f"The values run from {ranges['low'].min():g} to {ranges['high'].max():g}, and {white} for white; "
+        "`value_range` can say otherwise."
+    )
+
+
+def _with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
+    return listed((f"{name} ({reason})" for name, reason in problems.items()), most)
+
+
+def _renumbering(own: Sequence[str], classes: Sequence[str]) -> tuple[Array, list[str]]:
+    places = match_classes(own, classes)
+    if len(places) == len(own):
+        return np.array([places[name] for name in own], np.int32), []
+    # Only the full run 0..N-1 is safe to read as places: labels that start at 1 would all be off by one.
+    if list(own) == [str(number) for number in range(len(classes))] and not any(map(is_number, classes)):
+        note = f"The labels are numbers, read in the model's order of classes: 0 is {printable(classes[0])}."
+        return np.arange(len(classes), dtype=np.int32), [note]
+    unknown = (name for name in own if name not in places)
+    raise DataError(
+        f"the data has classes that the model does not know: {listed(unknown)}. "
+        f"Classes match by name, and the model's are {listed(classes, 10)}"
+    )
