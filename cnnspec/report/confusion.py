@@ -13,8 +13,10 @@ _LONGEST_NAME = 16
 
 def commonest_confusions(scores: Scores, most: int) -> list[tuple[int, int, int]]:
     """(true class, predicted class, samples), the largest first."""
-    pairs = [(t, p, int(scores.confusion[t, p])) for t, p in np.argwhere(scores.confusion).tolist() if t != p]
-    return sorted(pairs, key=lambda pair: -pair[2])[:most]
+    true, predicted, samples = scores.cells
+    wrong = np.flatnonzero(true != predicted)
+    largest = wrong[np.argsort(-samples[wrong], kind="stable")[:most]]
+    return [(int(true[cell]), int(predicted[cell]), int(samples[cell])) for cell in largest]
 
 
 def confusion_table(scores: Scores, most: int = 10) -> str:
@@ -32,7 +34,7 @@ def confusion_matrix(scores: Scores) -> str:
     shown = sorted(
         sorted(range(len(classes)), key=lambda n: (not classes[n].support, classes[n].f1))[:_MOST_CLASSES]
     )
-    counts = scores.confusion[np.ix_(shown, shown)]
+    counts = scores.cells.matrix(shown)
     shares = counts / np.maximum([[classes[number].support] for number in shown], 1)
     worst = float((shares * (1 - np.eye(len(shown)))).max()) or 1
     with_counts = len(shown) <= _MOST_WITH_COUNTS

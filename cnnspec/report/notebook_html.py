@@ -75,9 +75,10 @@ def run_html(
     parts = ["<p>Not tested: the data was too small to hold any out.</p>"]
     if scores:
         low, high = scores.interval
+        sure = "" if scores.confidence is None else f"mean confidence {scores.confidence:.1%} · "
         parts = [
             f"<p><b>Test accuracy {scores.accuracy:.2%}</b> <small>(95%: {low:.1%} to {high:.1%})</small> · "
-            f"loss {scores.loss:.4f} · {scores.samples:,} samples</p>",
+            f"{sure}loss {scores.loss:.4f} · {scores.samples:,} samples</p>",
         ]
     parts.append(f'<div class="beside">{_chart(history, "loss")}{_chart(history, "accuracy")}</div>')
     if scores:

@@ -12,6 +12,8 @@ from cnnspec.data.wording import printable
 from cnnspec.report.scores import Scores
 from cnnspec.report.spreadsheet import inert
 
+_SORTED_ROWS = 256
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -43,7 +45,7 @@ class Predictions(list[Prediction]):
     ) -> None:
         self.probabilities, self.classes = probabilities, tuple(classes)
         self.unreadable, self.notes = dict(unreadable), tuple(dict.fromkeys(notes))
-        ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
+        ranks = _likeliest(probabilities, top)
         shares = np.take_along_axis(probabilities, ranks, axis=1).astype(float).round(7)
         for name, numbers, own in zip(names, ranks.tolist(), shares.tolist(), strict=True):
             best = tuple(zip([classes[number] for number in numbers], own, strict=True))
@@ -74,6 +76,18 @@ class Predictions(list[Prediction]):
             rows.append((printable(each.path), printable(each.label), f"{each.confidence:.1%}", others))
         paths, labels = (max(len(row[column]) for row in rows) for column in (0, 1))
         return (f"{a:<{paths}}  {b:<{labels}}  {c:>10}  {d}".rstrip() for a, b, c, d in rows)
+
+
+def _likeliest(probabilities: Array, top: int) -> Array:
+    """Each sample's `top` classes. Of equals, the first comes first."""
+    if top == 1:
+        return np.asarray(probabilities.argmax(axis=1))[:, None]
+    ranks = np.empty(probabilities[:, :top].shape, np.int64)
+    # In blocks, since sorting all at once would take three times the probabilities' memory.
+    for start in range(0, len(ranks), _SORTED_ROWS):
+        rows = slice(start, start + _SORTED_ROWS)
+        ranks[rows] = np.argsort(-probabilities[rows], axis=1, kind="stable")[:, :top]
+    return ranks
 
 
 def write_class_csv(scores: Scores, file: TextIO) -> None:

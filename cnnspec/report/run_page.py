@@ -7,29 +7,32 @@ from pathlib import PurePath
 import numpy as np
 
 from cnnspec.data.dataset import Split
-from cnnspec.data.samples import Array, ImageFiles
+from cnnspec.data.samples import ImageFiles
 from cnnspec.data.wording import counted
 from cnnspec.layers.base import show
+from cnnspec.report.advice import advice
 from cnnspec.report.charts import Curve, line_chart
 from cnnspec.report.confusion import class_scores_table, confusion_matrix, confusion_table
 from cnnspec.report.diagram import diagram_svg
+from cnnspec.report.outcome import Outcome
 from cnnspec.report.page import page, remark, section, side_by_side, table, text, with_bar
 from cnnspec.report.pictures import FirstLayer, filter_picture, gallery, map_picture, sample_picture
-from cnnspec.report.scores import Scores
+from cnnspec.report.scores import Answers, Scores
 from cnnspec.report.summary import summary_rows
-from cnnspec.report.verdict import Outcome, advice, findings
+from cnnspec.report.verdict import findings
 
 _PICTURES = 22
 _MOST_SAMPLES = 110
 _FILTERS = 32
+_MOST_CLASS_ROWS = 1000
 
 
-def run_page(outcome: Outcome, spec: str, probabilities: Array | None, first: FirstLayer | None) -> str:
-    """`probabilities` are the test split's, and `first` is the first layer on training sample 0."""
+def run_page(outcome: Outcome, spec: str, answers: Answers | None, first: FirstLayer | None) -> str:
+    """`answers` are the test split's, and `first` is the first layer on training sample 0."""
     dataset, scores = outcome.dataset, outcome.scores
     sections = [_verdict(outcome), _training(outcome)]
-    if scores and dataset.test and probabilities is not None:
-        sections += [_classes(scores), _predictions(outcome, dataset.test, probabilities)]
+    if scores and dataset.test and answers:
+        sections += [_classes(scores), _predictions(outcome, dataset.test, answers)]
     sections += [_network(outcome), _first_layer(outcome, first) if first else "", _data(outcome)]
     body = "".join([*sections, section("Spec", remark("It repeats this run."), f"<pre>{escape(spec)}</pre>")])
     links = (
@@ -54,6 +57,7 @@ def _verdict(outcome: Outcome) -> str:
     if scores := outcome.scores:
         figures[:0] = [
             (f"{scores.accuracy:.1%}", "test accuracy"),
+            *([] if scores.confidence is None else [(f"{scores.confidence:.1%}", "mean confidence")]),
             (f"{scores.baseline:.1%}", "majority baseline"),
         ]
     return section(
@@ -61,7 +65,7 @@ def _verdict(outcome: Outcome) -> str:
         f'<div class="figures">{"".join(f"<div><b>{v}</b>{name}</div>" for v, name in figures)}</div>',
         side_by_side(
             "".join(f"<p>{sentence}</p>" for sentence in findings(outcome)),
-            f"<b>What to change</b><ul>{''.join(f'<li>{each}</li>' for each in advice(outcome))}</ul>",
+            f"<b>What to change</b><ul>{''.join(f'<li>{each.text}</li>' for each in advice(outcome))}</ul>",
         ),
     )
 
@@ -98,13 +102,15 @@ def _training(outcome: Outcome) -> str:
         remark(
             "Training figures are averages over each epoch, with any dropout and augmentation on. "
             f"The saved model is that of epoch {outcome.kept_epoch}."
+            + " Losses are from before its confidence was calibrated."
+            * outcome.is_calibrated
         ),
         table([key.replace("_", ". ").capitalize() for key in keys], rows, marked=outcome.kept_epoch - 1),
     )
 
 
 def _classes(scores: Scores) -> str:
-    by_class = "<h3>By class, weakest first</h3>" + class_scores_table(scores)
+    by_class = "<h3>By class, weakest first</h3>" + class_scores_table(scores, _MOST_CLASS_ROWS)
     matrix = (
         "<h3>Confusion matrix</h3>"
         + remark("A row is a true class and a column a predicted one. Blue is right, and red wrong.")
@@ -125,8 +131,8 @@ def _picture(outcome: Outcome, split: Split, index: int) -> str:
     )
 
 
-def _predictions(outcome: Outcome, test: Split, probabilities: Array) -> str:
-    classes, guesses, confidence = outcome.dataset.classes, probabilities.argmax(1), probabilities.max(1)
+def _predictions(outcome: Outcome, test: Split, answers: Answers) -> str:
+    classes, guesses, confidence = outcome.dataset.classes, answers.guesses, answers.confidences
 
     def figure(index: int) -> tuple[str, str]:
         true, guess = text(classes[test.labels[index]]), text(classes[guesses[index]])

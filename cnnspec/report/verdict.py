@@ -1,82 +1,111 @@
-"""A run in plain words: how good it is, where it is weak, and what to change in the spec."""
+"""A run in plain words: how good it is, where it is weak, and how its training went."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
-import numpy as np
-
-from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings import Augment, TrainSettings
-from cnnspec.data.dataset import Dataset
+from cnnspec.data.wording import counted
 from cnnspec.report.confusion import commonest_confusions
-from cnnspec.report.data_summary import IMBALANCED
+from cnnspec.report.outcome import Outcome
 from cnnspec.report.page import shortened, text
-from cnnspec.report.scores import Scores
+from cnnspec.report.scores import margin, wilson_interval
 
-Fitness = Literal["not learning", "overfitting", "improving", "underfitting", "sound", "unknown"]
+Fitness = Literal[
+    "not learning",
+    "unstable",
+    "unknown",
+    "overfitting",
+    "undecided",
+    "cut short",
+    "improving",
+    "underfitting",
+    "sound",
+]
 
+GOOD_FIT = 0.9
+_FULL_FIT = 0.98
 _WIDE_GAP = 0.05
-_GOOD_FIT = 0.9
-_FEW_A_CLASS = 100
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a finished run gives its report."""
-
-    network: Network
-    dataset: Dataset
-    history: Sequence[Mapping[str, float]]
-    kept_epoch: int
-    settings: TrainSettings
-    augment: Augment
-    scores: Scores | None
-
-    @property
-    def kept(self) -> Mapping[str, float]:
-        return self.history[self.kept_epoch - 1]
-
-    @property
-    def class_sizes(self) -> list[int]:
-        return [size for size in np.bincount(self.dataset.train.labels).tolist() if size]
+_AMPLE_PATIENCE = 5
 
 
 def fitness(outcome: Outcome) -> Fitness:
     """Judged without the test data, so that following the advice tunes nothing on it."""
-    history, kept, sizes = outcome.history, outcome.kept, outcome.class_sizes
-    guessing = 1 / len(sizes) if outcome.settings.class_weight == "balanced" else max(sizes) / sum(sizes)
-    best = kept["accuracy"]
-    if outcome.dataset.validation and "val_accuracy" in kept:
-        best = max(best, kept["val_accuracy"] - _noise(guessing, len(outcome.dataset.validation)))
-    if best < guessing + min(0.02, (1 - guessing) / 4):
+    if not _has_learned(outcome):
         return "not learning"
-    if outcome.dataset.validation is None or "val_loss" not in kept:
+    if _is_unstable(outcome):
+        return "unstable"
+    if not outcome.validation_samples:
         return "unknown"
-    gap = kept["accuracy"] - kept["val_accuracy"]
-    if gap > max(_WIDE_GAP, _noise(kept["val_accuracy"], len(outcome.dataset.validation))):
+    if _overfits(outcome):
         return "overfitting"
-    losses = [row["val_loss"] for row in history]
-    if gap > 0 and kept["val_loss"] > 1.2 * min(losses) + 0.02:
-        return "overfitting"
-    if max(kept["accuracy"], kept["val_accuracy"]) > 0.98:
+    if outcome.has_little_validation:
+        return "undecided"
+    if outcome.kept["val_accuracy"] > _FULL_FIT:
         return "sound"
-    if len(losses) == 1 or losses[-1] < 0.98 * min(losses[:-1]):
+    if was_cut_short(outcome):
+        return "cut short"
+    if not outcome.stopped_early and is_falling(outcome, "val_loss"):
         return "improving"
-    return "underfitting" if max(kept["accuracy"], kept["val_accuracy"]) < _GOOD_FIT else "sound"
+    return "underfitting" if outcome.fit < GOOD_FIT else "sound"
 
 
-def _noise(accuracy: float, samples: int) -> float:
-    """Two standard errors."""
-    return 2 * math.sqrt(accuracy * (1 - accuracy) / samples)
+def _has_learned(outcome: Outcome) -> bool:
+    sizes = outcome.class_sizes
+    guessing = 1 / len(sizes) if outcome.settings.class_weight == "balanced" else max(sizes) / sum(sizes)
+    best = max(row["accuracy"] for row in outcome.history)
+    if samples := outcome.validation_samples:
+        best = max(best, wilson_interval(outcome.kept["val_accuracy"], samples)[0])
+    # Among thousands of classes, one point is far more than guessing gives.
+    return best >= guessing + min(0.02, (1 - guessing) / 4, 4 * guessing)
+
+
+def _is_unstable(outcome: Outcome) -> bool:
+    losses = [row["loss"] for row in outcome.history]
+    # The loss is reported without smoothing, which can pull it back up by about the smoothed share.
+    return losses[-1] > 1.2 * min(losses) + 0.05 + (outcome.settings.label_smoothing or 0)
+
+
+def _overfits(outcome: Outcome) -> bool:
+    """By the last epoch, since early stopping keeps one from before the gap opened."""
+    last = outcome.history[-1]
+    highest = wilson_interval(last["val_accuracy"], outcome.validation_samples)[1]
+    # On few samples, the gap must be wide even at the top of the interval.
+    if last["accuracy"] - highest <= (_WIDE_GAP if outcome.has_little_validation else 0):
+        return False
+    if last["accuracy"] < GOOD_FIT and not outcome.stopped_early and is_falling(outcome, "val_loss"):
+        return False
+    return last["accuracy"] - last["val_accuracy"] > _WIDE_GAP or _loss_has_turned(outcome)
+
+
+def _loss_has_turned(outcome: Outcome) -> bool:
+    # Smoothing and calibration set the confidence, so under them this loss says little of the saved model.
+    if outcome.settings.label_smoothing or outcome.is_calibrated or outcome.has_little_validation:
+        return False
+    return outcome.history[-1]["val_loss"] > 1.2 * outcome.lowest["val_loss"] + 0.02
+
+
+def was_cut_short(outcome: Outcome) -> bool:
+    """Early stopping ended the run on weak evidence, or before the schedule brought the rate down."""
+    rule = outcome.settings.early_stop
+    if rule is None or not outcome.stopped_early:
+        return False
+    return rule.patience < _AMPLE_PATIENCE or outcome.anneals or outcome.has_little_validation
+
+
+def is_falling(outcome: Outcome, loss: str) -> bool:
+    """Whether the last third of the curve is 5% under the third before it. One epoch counts as falling."""
+    losses = [row[loss] for row in outcome.history]
+    if outcome.anneals:
+        # As the rate nears zero the loss drops, whether or not a longer run would do better.
+        losses = losses[: 3 * len(losses) // 4]
+    third = max(1, len(losses) // 3)
+    return len(losses) < 2 or fmean(losses[-third:]) < 0.95 * fmean(losses[-2 * third : -third])
 
 
 def findings(outcome: Outcome) -> list[str]:
     """Sentences, as HTML."""
     scores = outcome.scores
     if scores is None:
-        return ["<b>Not tested:</b> the data is too small to hold any out.", _fit_sentence(outcome)]
+        return ["<b>Not tested:</b> the data is too small to hold any out.", *_on_training(outcome)]
     low, high = scores.interval
     comparison = "clearly better than" if low > scores.baseline else "<b>not clearly better than</b>"
     comparison = "<b>worse than</b>" if high < scores.baseline else comparison
@@ -96,92 +125,63 @@ def findings(outcome: Outcome) -> list[str]:
             f"is taking {_name(scores.per_class[true].name)} for {_name(scores.per_class[predicted].name)} "
             f"({count:,} {'times' if count > 1 else 'time'})."
         )
-    return [*sentences, _fit_sentence(outcome)]
+    return [*sentences, *_on_training(outcome)]
 
 
 def _name(name: str) -> str:
     return f"<b><bdi>{text(shortened(name, 40))}</bdi></b>"
 
 
-def _fit_sentence(outcome: Outcome) -> str:
-    kept, found = outcome.kept, fitness(outcome)
-    figures = f"{kept['accuracy']:.1%} in training"
+def _on_training(outcome: Outcome) -> list[str]:
+    sentences = [_diagnosis(outcome) + _stop(outcome)]
+    if outcome.has_little_validation:
+        samples = outcome.validation_samples
+        low, high = wilson_interval(outcome.kept["val_accuracy"], samples)
+        sentences.append(
+            f"<b>The validation set is too small to choose between epochs or settings:</b> with "
+            f"{counted(samples, 'sample')}, each is worth {100 / samples:.1f} points, and the true accuracy "
+            f"could be anywhere from {low:.0%} to {high:.0%}."
+        )
+    return sentences
+
+
+def _diagnosis(outcome: Outcome) -> str:
+    found, history = fitness(outcome), outcome.history
+    row = history[-1] if found == "overfitting" else outcome.kept
+    figures = f"{row['accuracy']:.1%} in training"
     if found == "not learning":
         return f"<b>It has not learned:</b> {figures} is about what guessing gives."
+    if found == "unstable":
+        best = min(history, key=lambda each: each["loss"])
+        return (
+            f"<b>Training was unstable:</b> its loss rose from {best['loss']:.3g} at epoch {best['epoch']:g} "
+            f"to {history[-1]['loss']:.3g}."
+        )
     if found == "unknown":
         return f"It reached {figures}. Without validation data, overfitting cannot be judged."
-    figures += f" and {kept['val_accuracy']:.1%} in validation"
-    lowest = min(outcome.history, key=lambda row: row["val_loss"])["epoch"]
-    turned = (
-        f", and the validation loss was lowest at epoch {lowest:g}" if lowest < outcome.kept_epoch else ""
-    )
+    figures += f" and {row['val_accuracy']:.1%} in validation"
+    if not outcome.has_little_validation:
+        figures += f" (±{100 * margin(row['val_accuracy'], outcome.validation_samples):.1f})"
+    if found == "overfitting":
+        figures += f" at epoch {len(history)}"
+        if _loss_has_turned(outcome):
+            figures += f", and the validation loss was lowest at epoch {outcome.lowest['epoch']:g}"
+    elif outcome.handicaps and row["accuracy"] < row["val_accuracy"]:
+        figures += f". The training figure is measured with {outcome.handicaps} on, which lowers it"
     return {
-        "overfitting": f"<b>It is overfitting:</b> {figures}{turned}.",
-        "improving": f"<b>It was still improving</b> when it stopped, with no overfitting yet: {figures}.",
+        "overfitting": f"<b>It is overfitting:</b> {figures}.",
+        "undecided": f"<b>Over- or underfitting cannot be judged</b> from {figures}.",
+        "cut short": f"<b>It may have stopped too soon,</b> at {figures}.",
+        "improving": f"<b>It was still improving</b> when its epochs ran out: {figures}.",
         "underfitting": f"<b>It is underfitting:</b> it levelled off at {figures}.",
         "sound": f"<b>No clear overfitting or underfitting:</b> {figures}.",
     }[found]
 
 
-def advice(outcome: Outcome) -> list[str]:
-    """Changes to try, the most promising first, as HTML. None suggests what the spec has already."""
-    return list(_advice(outcome))[:4] or [
-        "Nothing stands out. Look through the mistakes below for wrong labels."
-    ]
-
-
-def _advice(outcome: Outcome) -> Iterator[str]:
-    found, settings, sizes = fitness(outcome), outcome.settings, outcome.class_sizes
-    if max(sizes) >= IMBALANCED * min(sizes) and settings.class_weight != "balanced":
-        yield (
-            f"The largest class has {max(sizes) / min(sizes):.0f} times the samples of the smallest: "
-            "<code>train { class_weight balanced }</code> makes them count equally."
-        )
-    if found == "not learning":
-        yield "Lower the optimizer's <code>lr</code> tenfold, or train for more <code>epochs</code>."
-        yield "Check that the labels in the samples below are right."
-    elif found == "overfitting":
-        yield from _against_overfitting(outcome)
-    elif found == "unknown":
-        yield "Set data aside with <code>train { validation 0.1 }</code>, to see whether it overfits."
-    elif found != "sound":
-        yield f"Train for longer: <code>train {{ epochs {max(10, 2 * len(outcome.history))} }}</code>."
-        if found == "underfitting" or outcome.kept["accuracy"] < _GOOD_FIT:
-            yield from _for_capacity(outcome)
-    if sum(sizes) < _FEW_A_CLASS * len(sizes):
-        yield f"Collect more data: {sum(sizes) / len(sizes):.0f} training samples a class is very few."
-
-
-def _against_overfitting(outcome: Outcome) -> Iterator[str]:
-    network, shape, augment = outcome.network, outcome.dataset.shape, outcome.augment
-    if len(shape) > 1 and not augment.shift:
-        mirror = ", and <code>flip</code> if a mirrored image keeps its class" * (
-            len(shape) == 3 and not augment.flip
-        )
-        yield f"Vary the samples: <code>augment {{ shift {max(1, min(shape[:-1]) // 12)} }}</code>{mirror}."
-    heaviest = max(network.layers, key=lambda node: node.params)
-    flattens_map = any(n.name in heaviest.inputs and n.kind == "flatten" for n in network.layers)
-    has_convolution = any("conv" in node.kind for node in network.layers)
-    if flattens_map and has_convolution and heaviest.params > max(500_000, 0.8 * network.total_params):
-        yield (
-            f"The dense layer on line {heaviest.line} holds {heaviest.params / network.total_params:.0%} "
-            "of the parameters: pool more before it, or use <code>pool global avg</code>."
-        )
-    if any(node.kind == "dropout" for node in network.layers):
-        yield "Raise the <code>dropout</code> rate, or use fewer filters and units."
-    else:
-        yield f"Add <code>dropout 0.3</code> before the last layer, on line {network.layers[-1].line}."
-    lowest = min(outcome.history, key=lambda row: row["val_loss"])["epoch"]
-    if outcome.settings.early_stop is None and lowest < outcome.kept_epoch - 1:
-        yield "Keep the best epoch: <code>train { early_stop patience=5 }</code>."
-
-
-def _for_capacity(outcome: Outcome) -> Iterator[str]:
-    layers = outcome.network.layers
-    convolutions = [node for node in layers if "conv" in node.kind]
-    if not convolutions:
-        yield "Widen the dense layers or, for images and signals, start with <code>conv</code> layers."
-        return
-    yield f"Double the filters, or add a <code>conv</code> after line {convolutions[-1].line}."
-    if not any(getattr(node.layer, "bn", False) or "norm" in node.kind for node in layers):
-        yield "Add <code>bn</code> to the convolutions, which usually speeds learning."
+def _stop(outcome: Outcome) -> str:
+    if not outcome.stopped_early:
+        return ""
+    return (
+        f" Early stopping ended it after {len(outcome.history)} of {outcome.settings.epochs} epochs, "
+        f"and kept epoch {outcome.kept_epoch}."
+    )

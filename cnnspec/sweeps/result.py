@@ -1,10 +1,10 @@
 """A finished sweep, as the library returns it."""
 
 from dataclasses import asdict, dataclass, field
-from math import sqrt
 from pathlib import Path
 from typing import Any
 
+from cnnspec.report.scores import margin
 from cnnspec.report.sweep_results import Variant
 from cnnspec.training.folder import FORMAT
 from cnnspec.training.run import Run
@@ -26,10 +26,8 @@ class Sweep:
     def remarks(self) -> list[str]:
         """How to read the ranking."""
         samples, accuracy = self.run.metrics["samples"]["validation"], self.winner.val_accuracy or 0
-        # Agresti and Coull's interval, which does not shrink to nothing at 100%.
-        share = (accuracy * samples + 2) / (samples + 4)
-        margin = 196 * sqrt(share * (1 - share) / (samples + 4))
-        remarks = [f"On {samples:,} validation samples, a gap below {margin:.1f} points may be chance."]
+        points = 100 * margin(accuracy, samples)
+        remarks = [f"On {samples:,} validation samples, a gap below {points:.1f} points may be chance."]
         if any(variant.status == "stopped" for variant in self.variants):
             remarks.append(
                 "A stopped variant shows its best epoch so far; --full trains every one to the end."

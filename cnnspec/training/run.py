@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cnnspec.data.model_card import ModelCard, read_card
 from cnnspec.errors import RunError
 from cnnspec.report.notebook_html import run_html
-from cnnspec.report.scores import ClassScore, Scores
+from cnnspec.report.scores import Scores
 from cnnspec.training.folder import METRICS, Folder
 from cnnspec.training.history import Row
 
@@ -74,10 +72,5 @@ def open_run(path: str | os.PathLike[str]) -> Run:
 
         return load_model(folder.path / "model.keras")
 
-    return Run(metrics, card, metrics["test"] and _scores(metrics["test"]), folder.path, open_model)
-
-
-def _scores(saved: dict[str, Any]) -> Scores:
-    per_class = tuple(ClassScore(**each) for each in saved["per_class"])
-    interval, confusion = tuple(saved["interval"]), np.array(saved["confusion"])
-    return Scores(saved["accuracy"], saved["loss"], saved["samples"], interval, confusion, per_class)
+    scores = metrics["test"] and Scores.from_json(metrics["test"])
+    return Run(metrics, card, scores, folder.path, open_model)

@@ -3,11 +3,11 @@
 import numpy as np
 
 import cnnspec
-from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.settings import Augment
+from cnnspec.report.outcome import Outcome
 from cnnspec.report.pictures import FirstLayer
 from cnnspec.report.run_page import run_page
-from cnnspec.report.scores import score
-from cnnspec.report.verdict import Outcome
+from cnnspec.report.scores import Answers
 from tests.data.files import loaded, noise
 
 HOSTILE = [
@@ -20,10 +20,15 @@ SOUND = [(0.8, 0.8, 0.5), (0.93, 0.92, 0.3), (0.94, 0.93, 0.3)]
 
 
 def outcome_of(
-    names=("cat", "dog"), shape=(8, 8, 3), epochs=SOUND, spec="conv 4 3 relu; dense classes", **options
+    names=("cat", "dog"),
+    shape=(8, 8, 3),
+    epochs=SOUND,
+    spec="conv 4 3 relu; dense classes",
+    samples=2000,
+    **options,
 ):
     """An epoch is its accuracy, validation accuracy and validation loss. Every fourth guess is wrong."""
-    labels = np.resize(names, max(2000, 20 * len(names)))
+    labels = np.resize(names, max(samples, 20 * len(names)))
     dataset = loaded((noise(0, (len(labels), *shape)), labels), shape, **options)
     history = [
         {"epoch": number, "loss": 1 - accuracy, "accuracy": accuracy, "seconds": 1.0}
@@ -34,12 +39,14 @@ def outcome_of(
     guesses = (truth + (np.arange(len(truth)) % 4 == 0)) % count
     probabilities = np.eye(count)[guesses] * 0.9 + 0.1 / count
     network = cnnspec.parse(spec, input=shape, classes=count)
-    scores = score(truth, probabilities, dataset.classes)
-    return Outcome(network, dataset, history, len(history), TrainSettings(), Augment(), scores), probabilities
+    answers = Answers.of(truth, [probabilities])
+    settings, augment = network.train, network.augment or Augment()
+    scores = answers.scores(dataset.classes)
+    return Outcome(network, dataset, history, len(history), settings, augment, scores), answers
 
 
 def page_of(**options):
-    outcome, probabilities = outcome_of(**options)
+    outcome, answers = outcome_of(**options)
     shape = outcome.dataset.shape
     first = FirstLayer("conv", noise(1, (4, *shape)) - 128.0, noise(2, (4, *shape[:-1], 1)) / 1.0)
-    return run_page(outcome, "# </pre><script>alert(3)</script>", probabilities, first)
+    return run_page(outcome, "# </pre><script>alert(3)</script>", answers, first)

@@ -12,6 +12,7 @@ PAGES = {
     "hostile names": {"names": HOSTILE},
     "100 classes": {"names": [f"class number {number}" for number in range(100)]},
     "signals": {"shape": (40, 2), "validation": 0},
+    "22 validation samples": {"samples": 260},
     "volumes": {"shape": (6, 6, 6, 1), "epochs": [(0.7, 0.7, 0.5)]},
 }
 

@@ -1,8 +1,15 @@
+import json
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import cnnspec
 from cnnspec.data.model_card import probabilities
-from cnnspec.report.scores import score
+from cnnspec.report.confusion import commonest_confusions, confusion_matrix
+from cnnspec.report.predictions import Predictions
+from cnnspec.report.scores import Answers, Scores, score
 
 
 def test_scores_worked_by_hand():
@@ -14,6 +21,50 @@ def test_scores_worked_by_hand():
     rows = [(each.precision, each.recall, each.f1, each.support) for each in scores.per_class]
     assert np.allclose(rows, [(1, 2 / 3, 0.8, 3), (0.5, 1, 2 / 3, 1), (0, 0, 0, 0)])
     assert scores.interval == pytest.approx((0.3006, 0.9544), abs=1e-4)
+    assert scores.confidence == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(("classes", "form"), [(3, list), (1000, list), (1001, dict)])
+def test_json_reads_back(classes, form):
+    generator = np.random.default_rng(0)
+    labels, given = generator.integers(0, classes, 500), generator.dirichlet(np.ones(classes), 500)
+    expected = np.zeros((classes, classes), int)
+    np.add.at(expected, (labels, given.argmax(1)), 1)
+    scores = Answers.of(labels, np.array_split(given, 7)).scores([str(n) for n in range(classes)])
+    saved = json.loads(json.dumps(scores.to_json()))
+    read = Scores.from_json(saved)
+    assert isinstance(saved["confusion"], form) and read.to_json() == saved
+    assert np.array_equal(read.confusion, expected)
+    assert read.loss == pytest.approx(-np.log(given[np.arange(500), labels]).mean())
+
+
+def test_scores_of_the_first_release_have_no_confidence():
+    run = cnnspec.open_run(Path(__file__).parents[1] / "training/format1/finished")
+    assert run.scores.confidence is None and "confidence" not in run._repr_html_()
+    assert run.scores.confusion.tolist() == run.metrics["test"]["confusion"]
+
+
+def test_ten_thousand_classes_need_no_square_array():
+    labels = np.arange(10_000, dtype=np.int16)
+    guesses = np.where(labels % 100, labels, 9999 - labels)
+    batches = (np.float32(part[:, None] == labels) for part in np.split(guesses, 200))
+    tracemalloc.start()
+    try:
+        scores = Scores.from_json(Answers.of(labels, batches).scores(labels.astype(str)).to_json())
+        matrix, commonest = confusion_matrix(scores), commonest_confusions(scores, 1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert scores.accuracy == 0.99 and commonest == [(0, 9999, 1)] and "weakest 100 of 10,000" in matrix
+    assert peak < len(labels) ** 2 / 2
+
+
+@pytest.mark.parametrize("top", [1, 3, 9])
+def test_predictions_rank_equal_classes_in_order(top):
+    given = np.random.default_rng(0).integers(0, 3, (300, 5)) / 10
+    results = Predictions(["x"] * 300, given, "abcde", top, {}, ())
+    expected = [sorted(zip("abcde", row, strict=True), key=lambda pair: -pair[1])[:top] for row in given]
+    assert [list(each.top) for each in results] == expected
 
 
 @pytest.mark.parametrize(
