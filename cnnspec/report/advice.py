@@ -90,6 +90,8 @@ def _for_a_better_fit(outcome: Outcome, is_rising: bool) -> Iterator[Advice]:
         yield from _longer(outcome)
     if outcome.fit < GOOD_FIT:
         yield from _wider(outcome.network)
+    if not is_rising and is_falling(outcome, "loss"):
+        yield from _longer(outcome)
     yield from _recipe(outcome)
     if outcome.fit < GOOD_FIT:
         yield from _batch_norm(outcome.network)
@@ -112,7 +114,7 @@ def _setting(words: str, train: TrainSettings, augment: Augment | None = None) -
     """The words, then the blocks that they stand for."""
     blocks = settings_text(train, augment).splitlines()
     lines = [line.strip() for line in blocks if line.startswith(" ")]
-    settings: dict[str, str | None] = dict(line.split(" ", 1) for line in lines)
+    settings = dict(line.split(" ", 1) for line in lines)
     shown = [f"train {{ {'; '.join(lines)} }}"] if lines else []
     if augment:
         settings["augment"] = blocks[0].removeprefix("augment {").removesuffix("}").strip()

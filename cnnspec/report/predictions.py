@@ -12,8 +12,6 @@ from cnnspec.data.wording import printable
 from cnnspec.report.scores import Scores
 from cnnspec.report.spreadsheet import inert
 
-_SORTED_ROWS = 256
-
 
 @dataclass(frozen=True)
 class Prediction:
@@ -82,11 +80,12 @@ def _likeliest(probabilities: Array, top: int) -> Array:
     """Each sample's `top` classes. Of equals, the first comes first."""
     if top == 1:
         return np.asarray(probabilities.argmax(axis=1))[:, None]
-    ranks = np.empty(probabilities[:, :top].shape, np.int64)
-    # In blocks, since sorting all at once would take three times the probabilities' memory.
-    for start in range(0, len(ranks), _SORTED_ROWS):
-        rows = slice(start, start + _SORTED_ROWS)
-        ranks[rows] = np.argsort(-probabilities[rows], axis=1, kind="stable")[:, :top]
+    top = min(top, probabilities.shape[1])
+    ranks = np.empty((len(probabilities), top), np.int64)
+    for row, own in zip(probabilities, ranks, strict=True):
+        # Sorting only the leaders keeps this quick with thousands of classes.
+        leaders = np.flatnonzero(~(row < np.partition(row, -top)[-top]))
+        own[:] = leaders[np.argsort(-row[leaders], kind="stable")[:top]]
     return ranks
 
 

@@ -51,7 +51,7 @@ def fitness(outcome: Outcome) -> Fitness:
 def _has_learned(outcome: Outcome) -> bool:
     sizes = outcome.class_sizes
     guessing = 1 / len(sizes) if outcome.settings.class_weight == "balanced" else max(sizes) / sum(sizes)
-    best = max(row["accuracy"] for row in outcome.history)
+    best = wilson_interval(max(row["accuracy"] for row in outcome.history), sum(sizes))[0]
     if samples := outcome.validation_samples:
         best = max(best, wilson_interval(outcome.kept["val_accuracy"], samples)[0])
     # Among thousands of classes, one point is far more than guessing gives.
@@ -92,13 +92,13 @@ def was_cut_short(outcome: Outcome) -> bool:
 
 
 def is_falling(outcome: Outcome, loss: str) -> bool:
-    """Whether the last third of the curve is 5% under the third before it. One epoch counts as falling."""
+    """Whether the last quarter of the curve is 4% under the one before. One epoch counts as falling."""
     losses = [row[loss] for row in outcome.history]
     if outcome.anneals:
         # As the rate nears zero the loss drops, whether or not a longer run would do better.
         losses = losses[: 3 * len(losses) // 4]
-    third = max(1, len(losses) // 3)
-    return len(losses) < 2 or fmean(losses[-third:]) < 0.95 * fmean(losses[-2 * third : -third])
+    part = max(1, len(losses) // 4)
+    return len(losses) < 2 or fmean(losses[-part:]) < 0.96 * fmean(losses[-2 * part : -part])
 
 
 def findings(outcome: Outcome) -> list[str]:
