@@ -25,8 +25,13 @@ from cnnspec.training.probe import separation
 _SMALLEST_SIDE = 12
 _FEWEST_OF_A_CLASS, _MOST_OF_A_CLASS = 10, 300
 _MOST_CLASSES = 100
-"""Two look-alikes among more classes than this can cost no more than a point of accuracy."""
+"""Among more classes than this, confusing two of the smaller ones costs under a point of accuracy."""
 _SUSPECT_PAIRS = 2
+
+# Areas under the ROC curve, and a difference of them. The comments give the nearest that real sets come.
+_TOLD_APART = 0.62  # CIFAR-10's cats and dogs reach about 0.67.
+_HANDED = 0.9  # Photos lit from one side reach 0.8, and MNIST 1.
+_POSITION_LEAD = 0.25  # MNIST and Fashion-MNIST reach about 0.1, and small subsets of them 0.2.
 
 # What one look at the data may cost.
 _MOST_SAMPLES, _MOST_THUMBNAIL_PIXELS, _MOST_VALUES, _MOST_VALUES_READ = 1500, 1.3e6, 20e6, 300e6
@@ -49,14 +54,14 @@ class Evidence(NamedTuple):
 
 
 def safe_augment(train: Split, shift: int) -> Augment:
-    """A horizontal flip and a shift of up to `shift` pixels, each only on evidence that it keeps the class."""
+    """A horizontal flip and a shift of up to `shift` pixels, each only if the data shows it harmless."""
     if (side := min(train.shape[:2])) < _SMALLEST_SIDE:
         return Augment()
     shift = shift if shift <= side // 4 else 0
     counts = np.bincount(train.labels)
     largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     classes = np.sort(largest[counts[largest] >= _FEWEST_OF_A_CLASS])
-    budget = _sample_budget(train)
+    budget = _sample_budget(train, shift)
     if not 2 <= len(classes) <= budget // _FEWEST_OF_A_CLASS:
         return Augment()
     if counts[counts < _FEWEST_OF_A_CLASS].sum() > 0.1 * len(train):
@@ -64,8 +69,8 @@ def safe_augment(train: Split, shift: int) -> Augment:
 
     each = min(budget // len(classes), _MOST_OF_A_CLASS)
     first = _gather(train, classes, each, shift)
-    flips = _learned(first.even, first.error) and not _needs_handedness(first)
-    shifts = shift > 0 and _learned(first.placeless, first.error) and not _needs_position(first)
+    flips = _tells_apart(first.even, first.error) and not _needs_handedness(first)
+    shifts = shift > 0 and _tells_apart(first.placeless, first.error) and not _needs_position(first)
 
     # Many classes leave few samples for each, so the most doubtful get a closer look.
     suspects = classes[_suspects(first)]
@@ -76,38 +81,37 @@ def safe_augment(train: Split, shift: int) -> Augment:
     return Augment(flip="horizontal" if flips else None, shift=shift if shifts else 0)
 
 
-def _learned(kept: Array, error: Array) -> bool:
+def _tells_apart(kept: Array, error: Array) -> bool:
     """Whether what a change keeps tells the classes apart. If not, the class is in something unseen."""
     others = ~np.eye(len(kept), dtype=bool)
-    typical = np.median(kept[others])
-    if typical < max(0.62, 0.5 + 3 * np.median(error)):
-        return False
-    if np.median(np.where(others, kept, 1).min(1)) < 0.6:
+    typical, doubt = np.median(kept[others]), np.median(error)
+    from_closest_rival = np.where(others, kept, 1).min(1)
+    if typical < max(_TOLD_APART, 0.5 + 3 * doubt) or np.median(from_closest_rival) < _TOLD_APART - doubt:
         return False
     # Photos have pairs that are simply hard, such as cats and dogs. In an easy set such a pair is a warning.
-    floor = 0.5 + 2.5 * error if typical > 0.99 else 0.62 - 2.5 * error
+    floor = 0.5 + 2.5 * error if typical > 0.99 else _TOLD_APART - _luck(error)
     return bool(np.all((kept > floor)[others]))
 
 
 def _needs_handedness(evidence: Evidence) -> bool:
     # Digits and letters mostly stay distinct in a mirror, but the net would waste its weights on them.
-    handed = evidence.odd > np.clip(0.5 + _luck(evidence.error), 0.9, 0.99)
+    handed = evidence.odd > np.clip(0.5 + _luck(evidence.error), _HANDED, 0.99)
     return bool(np.any(handed | (_lead(evidence.odd, evidence.even) > _luck(evidence.error))))
 
 
 def _needs_position(evidence: Evidence) -> bool:
     # Position helps a linear probe a little on any set whose subjects are centred.
-    return bool(np.any(_lead(evidence.placed, evidence.placeless) > 0.12 + _luck(evidence.error)))
+    return bool(np.any(_lead(evidence.placed, evidence.placeless) > _POSITION_LEAD + _luck(evidence.error)))
 
 
 def _lead(ahead: Array, behind: Array) -> Array:
     """The difference of two areas, stretched near 1 so that its standard error is the same throughout."""
-    return np.asarray(np.arcsin(2 * ahead - 1) - np.arcsin(2 * np.maximum(behind, 0.5) - 1)) / 2
+    return np.asarray((np.arcsin(2 * ahead - 1) - np.arcsin(2 * np.maximum(behind, 0.5) - 1)) / 2)
 
 
 def _luck(error: Array) -> Array:
     """How far the luckiest of all the pairs and probes may stray by chance."""
-    return error * sqrt(2 * log(2 * error.size))
+    return np.asarray(error * sqrt(2 * log(2 * error.size)))
 
 
 def _suspects(evidence: Evidence) -> Array:
@@ -160,7 +164,8 @@ def _strides(train: Split) -> tuple[int, int]:
     return max(train.shape[0] // 96, 1), max(train.shape[1] // 96, 1)
 
 
-def _sample_budget(train: Split) -> int:
-    values, pixels = prod(train.shape), prod(map(thumbnail_side, train.shape[:2]))
+def _sample_budget(train: Split, shift: int) -> int:
+    values, sides = prod(train.shape), train.shape[:2]
+    pixels = max(prod(thumbnail_side(side - cut) for side in sides) for cut in (0, 2 * shift))
     by_values = min(_MOST_VALUES * prod(_strides(train)), _MOST_VALUES_READ) / values
     return int(min(_MOST_SAMPLES, _MOST_THUMBNAIL_PIXELS / pixels, by_values))

@@ -147,7 +147,7 @@ def _salient_window(plane: Array) -> Array:
     offsets = np.arange(_WINDOW) - _WINDOW // 2
     rows = np.clip(rows[:, None] + offsets, 0, plane.shape[1] - 1)
     columns = np.clip(columns[:, None] + offsets, 0, plane.shape[2] - 1)
-    return plane[np.arange(len(plane))[:, None, None], rows[:, :, None], columns[:, None, :]]
+    return np.asarray(plane[np.arange(len(plane))[:, None, None], rows[:, :, None], columns[:, None, :]])
 
 
 def _detail(x: Array) -> Array:
@@ -157,10 +157,11 @@ def _detail(x: Array) -> Array:
 def _blurred(x: Array, radius: float) -> Array:
     def weights(length: int) -> Array:
         bell = np.exp(-0.5 * (np.subtract.outer(np.arange(length), np.arange(length)) / radius) ** 2)
-        bell[bell < 1e-4] = 0
-        return (bell / bell.sum(1, keepdims=True)).astype(np.float32)
+        bell[bell < 1e-4] = 0  # Subnormal numbers are slow to multiply.
+        return np.asarray(bell / bell.sum(1, keepdims=True), np.float32)
 
-    return weights(x.shape[-2]) @ (x.reshape(-1, x.shape[-1]) @ weights(x.shape[-1]).T).reshape(x.shape)
+    across: Array = (x.reshape(-1, x.shape[-1]) @ weights(x.shape[-1]).T).reshape(x.shape)
+    return weights(x.shape[-2]) @ across
 
 
 def _of_maps(*maps: Array) -> Features:

@@ -1,4 +1,4 @@
-"""A linear probe that says how well some features tell each class from each other one."""
+"""A linear discriminant probe that says how well some features tell each class from each other one."""
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def separation(features: Array, labels: Array) -> Array:
         chosen, means = x[:, kept], means[:, kept]
         chosen -= chosen[fitted].mean(0)
         within = chosen[fitted] - means[labels[fitted]]
-        covariance = within.T @ within / len(within) + _RIDGE * np.eye(len(kept), dtype=np.float32)
+        covariance = within.T @ within / len(within)
+        covariance += np.diag(_RIDGE * covariance.diagonal() + 0.05)
         weights = np.linalg.solve(covariance, means.T)
         scores[~fitted] = chosen[~fitted] @ weights - (means.T * weights).sum(0) / 2
     return _pairwise_auc(scores, labels)

@@ -133,7 +133,7 @@ def clocks(random, photos):
         ImageDraw.Draw(picture).circle(tuple(centre), 16, outline=255)
         ImageDraw.Draw(picture).line([*centre, *tip], 255, 2)
         x.append(np.asarray(picture))
-    return np.stack(x), y
+    return np.stack(x)[..., None], y
 
 
 def mirrored_scenes(random, photos):
