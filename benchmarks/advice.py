@@ -15,23 +15,17 @@ from processes import print_heading, print_row
 from recipe import SMALL, arrays
 
 import cnnspec
-from cnnspec.compiler.settings import Augment
 from cnnspec.data.dataset import load
 from cnnspec.data.survey import survey
 from cnnspec.language.diagnostics import apply_edits
 from cnnspec.report.advice import advice
-from cnnspec.report.outcome import Outcome
 from cnnspec.report.verdict import fitness
 from cnnspec.training.plan import make_plan
+from cnnspec.training.reporting import outcome_of
 from cnnspec.training.request import Request
 from cnnspec.training.watcher import Watcher
 
 NARROW = "conv 2 3 relu; pool max 2; conv 4 3 relu; pool max 4; dense classes softmax"
-SAFE = {
-    "cifar10": Augment(flip="horizontal", shift=2),
-    "fashion_mnist": Augment(flip="horizontal", shift=2),
-    "mnist": Augment(shift=2),
-}
 
 
 class Case(NamedTuple):
@@ -69,17 +63,7 @@ def follow(case, data, seed):
     settings = case.settings | {"seed": seed}
     before = cnnspec.train(case.spec, data, **settings)
     plan = make_plan(Request.of(case.spec, data, settings), Watcher())
-    outcome = Outcome(
-        network=plan.network,
-        dataset=plan.dataset,
-        history=before.history,
-        kept_epoch=before.metrics["kept_epoch"],
-        settings=plan.settings,
-        augment=plan.augment,
-        scores=None,
-        has_recipe=plan.has_recipe,
-        safe_augment=SAFE[case.data],
-    )
+    outcome = outcome_of(plan, run)
     first = advice(outcome)[0]
     after = cnnspec.train(apply_edits(case.spec, first.edits), data, **(settings | first.settings))
     words = unescape(re.sub("</?code>", "`", first.text))

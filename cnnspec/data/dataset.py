@@ -126,8 +126,8 @@ def _require_own_samples(before: Split, after: Split, classes: Sequence[str], gr
     if len(lost := np.setdiff1d(before.labels, after.labels)):
         way_out = "" if group == NO_GROUPS else ", or say `group none` if they are not truly alike"
         raise DataError(
-            f"every training sample of {listed(classes[number] for number in lost)} is shared with the test or "
-            f"validation split, so no score would be honest. Give the data without those splits{way_out}"
+            f"every training sample of {listed(classes[number] for number in lost)} is shared with the "
+            f"test or validation split, so no score would be honest. Give the data without those splits{way_out}"
         )
 
 

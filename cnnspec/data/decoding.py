@@ -123,8 +123,8 @@ def _scale_note(encoding: Encoding, ranges: Array, stated: float | None) -> str:
     if encoding.origin:
         levels = listed(f"{level:.17g}" for level in encoding.origin)
         return (
-            f"The values lie too far from 0 for float32 to tell them apart, so {levels} is subtracted as they "
-            "are read. `predict` does the same; the model itself takes what is left."
+            f"The values lie too far from 0 for float32 to tell them apart, so {levels} is subtracted as "
+            "they are read. `predict` does the same; the model itself takes what is left."
         )
     is_plain = encoding.peak == 1 or (encoding.peak == 255 and (ranges["depth"] == Depth.BYTE).all())
     if stated or is_plain or not encoding.takes_pictures:

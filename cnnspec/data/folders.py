@@ -137,7 +137,7 @@ def _labelled(root: Path, classes: Classes) -> Part:
     classes = {
         name: folder
         for name, folder in classes.items()
-        if len(classes) < 3 or set(folder.pictured) != set(classes) - {name}
+        if not 2 <= len(folder.pictured) == len(classes) - 1 or set(folder.pictured) != set(classes) - {name}
     }
     layouts = {frozenset(folder.pictured) for folder in classes.values()}
     shared = sorted(next(iter(layouts)))

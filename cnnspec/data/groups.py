@@ -49,9 +49,10 @@ def grouped(splits: Mapping[SplitName, Split], survey: Survey, asked: str | None
         )
         joined = _equal(values)
         pairs.append(joined[values[joined[:, 0]] != ""])
+        made = counted(len(set(values.tolist()) - {""}), "group")
         notes.append(
-            f"The column `{printable(column)}` makes {counted(len(set(values.tolist()) - {''}), 'group')}, each "
-            f"kept on one side of a split; `group none` turns that off."
+            f"The column `{printable(column)}` makes {made}, each "
+            "kept on one side of a split; `group none` turns that off."
         )
     groups = np.split(connected(count, np.concatenate(pairs)), starts)
     regrouped = {name: replace(splits[name], groups=own) for name, own in zip(splits, groups, strict=True)}
@@ -85,8 +86,8 @@ def _copy_notes(train: Split, groups: Array) -> list[str]:
     if len(copies := _equal(groups)):
         example = f"{printable(train.name(copies[0, 0]))} and {printable(train.name(copies[0, 1]))}"
         notes.append(
-            f"The data has {counted(len(copies), 'duplicate or near-copy', 'duplicates or near-copies')}, such "
-            f"as {example}; copies stay on one side of a split."
+            f"The data has {counted(len(copies), 'duplicate or near-copy', 'duplicates or near-copies')}, "
+            f"such as {example}; copies stay on one side of a split."
         )
     identical = _equal(train.identities)
     if len(conflicts := identical[train.labels[identical[:, 0]] != train.labels[identical[:, 1]]]):
@@ -96,7 +97,7 @@ def _copy_notes(train: Split, groups: Array) -> list[str]:
 
 
 def shared_samples(splits: Mapping[SplitName, Split]) -> dict[tuple[SplitName, SplitName], Array]:
-    """For each pair of splits that overlap, the indices in the second of samples whose group the first has."""
+    """For each pair of splits that overlap, the second's samples whose group the first has too."""
     shared = {
         (first, second): np.flatnonzero(np.isin(splits[second].groups, splits[first].groups))
         for first, second in combinations(splits, 2)

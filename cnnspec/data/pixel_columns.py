@@ -82,8 +82,8 @@ def find_columns(table: Table) -> Columns:
             f"{table.path} has neither columns of pixels nor a column of image files that can be found. "
             "It may have one header row. If it lists files, pass --data the folder that holds the images too"
         )
-    names = [i for i in ids if not names_a_group(headings[i])]
-    return Columns(header, pixels, packed is not None, label, names[-1] if names else None, split)
+    own_ids = [i for i in ids if not names_a_group(headings[i])]
+    return Columns(header, pixels, packed is not None, label, own_ids[-1] if own_ids else None, split)
 
 
 def _is_id_heading(cell: str) -> bool:

@@ -84,7 +84,7 @@ def deep_colour_pixels(file: IO[bytes]) -> Array:
     for index, tile in enumerate(tiles := low.tile):  # type: ignore[attr-defined]
         mode = _raw_mode(tile)[:-1] + _OTHER_ORDER[_raw_mode(tile)[-1]]
         tiles[index] = tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
-    return as_shown(high).astype(np.uint16) << 8 | as_shown(low)
+    return np.asarray(as_shown(high).astype(np.uint16) << 8 | as_shown(low))
 
 
 def tiff_pixels(file: IO[bytes] | Path) -> Array:

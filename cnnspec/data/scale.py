@@ -35,8 +35,8 @@ class Scale:
     def of(cls, ranges: Array, *, pictures: bool, files: bool, stated: float | None = None) -> "Scale":
         """The commonest depth sets the peak. `stated` is the user's word for it."""
         counts = np.bincount(ranges["depth"])
-        by_depth = {Depth(depth): ranges[ranges["depth"] == depth] for depth in np.flatnonzero(counts)}
-        main, whites = Depth(counts.argmax()), {}
+        by_depth = {Depth(n): ranges[ranges["depth"] == n] for n in np.flatnonzero(counts).tolist()}
+        main, whites = Depth(int(counts.argmax())), dict[Depth, float]()
         for depth, own in by_depth.items():
             if depth == Depth.BYTE and (files or len(by_depth) > 1) and not (stated and len(by_depth) == 1):
                 whites[depth] = 255.0
@@ -60,7 +60,7 @@ class Scale:
         if self.whites.get(Depth.BYTE) == 255 and (ranges["depth"] == Depth.BYTE).all():
             return np.full(len(ranges), self.peak / 255, np.float32)
         distinct, first, inverse = np.unique(ranges, return_index=True, return_inverse=True)
-        whites = np.array([self._white_of(*each, pictures) or 0 for each in distinct.tolist()], float)
+        whites = np.array([self._white_of(pictures, *each) or 0 for each in distinct.tolist()], np.float64)
         if not whites.all():
             index = int(first[whites == 0].min())
             raise DataError(
@@ -73,11 +73,11 @@ class Scale:
         is_byte = ranges["depth"] == Depth.BYTE
         if pictures and is_byte.any():
             raise DataError(
-                f"{name(int(is_byte.argmax()))} has 8-bit pixels, but the training values are not plain pixels "
-                "(standardised ones, perhaps); pass floats that are prepared as the training data was"
+                f"{name(int(is_byte.argmax()))} has 8-bit pixels, but the training values are not plain "
+                "pixels (standardised ones, perhaps); pass floats that are prepared as the training data was"
             )
 
-    def _white_of(self, depth: Depth, low: float, high: float, whole: bool, picture: bool) -> float | None:
+    def _white_of(self, picture: bool, depth: Depth, low: float, high: float, whole: bool) -> float | None:
         peak, known = self.peak, self.whites.get(depth)
         assert peak is not None
         if high <= 0:

@@ -52,7 +52,7 @@ class Outcome:
 
     @property
     def is_calibrated(self) -> bool:
-        return self.has_recipe and self.validation_samples > 0
+        return bool(self.settings.calibrate)
 
     @property
     def stopped_early(self) -> bool:

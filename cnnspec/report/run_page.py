@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 import numpy as np
 
-from cnnspec.data.dataset import Split
 from cnnspec.data.samples import ImageFiles
+from cnnspec.data.split import Split
 from cnnspec.data.wording import counted
 from cnnspec.layers.base import show
 from cnnspec.report.advice import advice

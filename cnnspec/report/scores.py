@@ -55,7 +55,7 @@ class Scores:
     """The mean top probability; None for a run of release 0.1.0, which did not record it."""
     samples: int
     interval: tuple[float, float]
-    """Wilson's 95% interval for the accuracy."""
+    """Wilson's 95% interval for the accuracy, widened where samples belong to one group."""
     cells: Cells
     per_class: tuple[ClassScore, ...]
 
@@ -123,8 +123,8 @@ class Answers(NamedTuple):
             done += len(batch)
         return Answers(labels, *(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def scores(self, classes: Sequence[str]) -> Scores:
-        """An undefined ratio counts as 0."""
+    def scores(self, classes: Sequence[str], groups: Array | None = None) -> Scores:
+        """An undefined ratio counts as 0. Samples of one group count for less in the interval."""
         labels, guesses, count = self.labels.astype(np.int64), self.guesses, len(classes)
         right, support, predicted = (
             np.bincount(part, minlength=count) for part in (labels[labels == guesses], labels, guesses)
@@ -145,7 +145,7 @@ class Answers(NamedTuple):
             loss=float(np.mean(-np.log(likelihoods))),
             confidence=float(self.confidences.mean(dtype=np.float64)),
             samples=len(labels),
-            interval=wilson_interval(accuracy, len(labels)),
+            interval=wilson_interval(accuracy, _independent_samples(labels == guesses, groups)),
             cells=Cells(places // count, places % count, sizes),
             per_class=tuple(ClassScore(*row) for row in columns),
         )
@@ -156,7 +156,20 @@ def score(labels: Array, probabilities: Array, classes: Sequence[str]) -> Scores
     return Answers.of(labels, [probabilities]).scores(classes)
 
 
-def wilson_interval(share: float, samples: int) -> tuple[float, float]:
+def _independent_samples(right: Array, groups: Array | None) -> float:
+    """How many unrelated samples would measure the accuracy as precisely as these do."""
+    if groups is None:
+        return len(right)
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    accuracy, as_if_alike = right.mean(), len(right) ** 2 / float(np.square(sizes).sum())
+    variance = np.square(np.bincount(numbers, right) - accuracy * sizes).sum() / len(right) ** 2
+    if len(sizes) == len(right) or not variance:
+        return as_if_alike
+    corrected = variance * len(sizes) / (len(sizes) - 1)
+    return float(np.clip(accuracy * (1 - accuracy) / corrected, as_if_alike, len(right)))
+
+
+def wilson_interval(share: float, samples: float) -> tuple[float, float]:
     """The 95% interval for a share. Unlike two standard errors, it does not shrink to nothing at 100%."""
     weight = _Z_95**2 / samples
     centre = (share + weight / 2) / (1 + weight)

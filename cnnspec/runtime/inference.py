@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cnnspec.data.dataset import Split
 from cnnspec.data.model_card import ModelCard, probabilities
 from cnnspec.data.samples import Array, Progress
+from cnnspec.data.split import Split
 from cnnspec.errors import RunError
+from cnnspec.report.scores import Answers
 from cnnspec.runtime.framework import channels_last, keras, quiet_tracing, seeded
 
 _BATCH_VALUES = 8 << 20
@@ -38,7 +40,12 @@ def batch_size(model: Any) -> int:
 
 def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], count: int) -> Array:
     """(samples, classes), for chunks of any length that hold about `count` fitted rows in all."""
-    results = [np.zeros((0, len(card.classes)), np.float32)]
+    rows = chain.from_iterable(_batch_probabilities(model, card, chunks, count))
+    # Joining the batches would hold every probability twice.
+    return np.fromiter(rows, np.dtype((np.float32, (len(card.classes),))))
+
+
+def _batch_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], count: int) -> Iterator[Array]:
     size = batch_size(model)
     # Outside a graph, Keras compiles a grouped convolution anew for every batch.
     is_grouped = any(getattr(layer, "groups", 1) > 1 for layer in model.layers)
@@ -49,11 +56,10 @@ def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], co
                 outputs = model.predict_on_batch(inputs)
             else:
                 outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
-            results.append(probabilities(outputs, card.head))
-    return np.concatenate(results)
+            yield probabilities(outputs, card.head)
 
 
-def split_probabilities(model: Any, card: ModelCard, split: Split, progress: Progress | None = None) -> Array:
+def split_answers(model: Any, card: ModelCard, split: Split, progress: Progress | None = None) -> Answers:
     def chunks() -> Iterator[Array]:
         step = batch_size(model)
         for start in range(0, len(split), step):
@@ -62,7 +68,7 @@ def split_probabilities(model: Any, card: ModelCard, split: Split, progress: Pro
             if progress:
                 progress("Scoring", end, len(split))
 
-    return class_probabilities(model, card, chunks(), len(split))
+    return Answers.of(split.labels, _batch_probabilities(model, card, chunks(), len(split)))
 
 
 def _batches(chunks: Iterable[Array], size: int) -> Iterator[Array]:

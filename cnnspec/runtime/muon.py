@@ -21,7 +21,7 @@ def _full_precision() -> AbstractContextManager[Any]:
         return nullcontext()
     import jax
 
-    return jax.default_matmul_precision("highest")
+    return jax.default_matmul_precision("highest")  # type: ignore[no-any-return]
 
 
 def orthogonalize(matrix: Tensor, steps: int) -> Tensor:

@@ -36,7 +36,7 @@ def _routed(gradient: Tensor, place: Tensor, window: Shape) -> Tensor:
 
 
 # Shared by all layers, so that each shape is compiled once.
-_MAXIMUM, _ROUTED = map(find_device().fuse, (_maximum, _routed))
+_MAXIMUM, _ROUTED = find_device().fuse(_maximum), find_device().fuse(_routed)
 
 
 class TiledMaxPool:

@@ -14,7 +14,7 @@ from cnnspec.data.survey import survey
 from cnnspec.data.wording import listed
 from cnnspec.errors import DataError, RunError, UsageError
 from cnnspec.report.predictions import Predictions
-from cnnspec.report.scores import Scores, score
+from cnnspec.report.scores import Scores
 from cnnspec.runtime.named_download import download
 
 if TYPE_CHECKING:
@@ -54,12 +54,12 @@ def evaluate(
     """
     card, open_model = _opened(run)
     scored = scoring_split(survey(data, download=download), card, progress, _stated(value_range))
-    from cnnspec.runtime.inference import split_probabilities
+    from cnnspec.runtime.inference import split_answers
 
     split = scored.split
-    probabilities = split_probabilities(open_model(), card, split, progress)
-    scores = score(split.labels, probabilities, card.classes)
-    notes = [*scored.notes, *_flattery(scored.seen, probabilities.argmax(1) == split.labels, card)]
+    answers = split_answers(open_model(), card, split, progress)
+    scores = answers.scores(card.classes, split.groups)
+    notes = [*scored.notes, *_flattery(scored.seen, answers.guesses == split.labels, card)]
     return Evaluation(
         **vars(scores), split=scored.name, notes=tuple(notes), trained_on=int(scored.seen.sum())
     )

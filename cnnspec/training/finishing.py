@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from cnnspec.data.model_card import ModelCard, add_card
-from cnnspec.report.scores import score
-from cnnspec.runtime.inference import split_probabilities
+from cnnspec.runtime.inference import class_probabilities, split_answers
 from cnnspec.training import record
 from cnnspec.training.calibration import last_weighted_steps, scale_scores, score_factor
 from cnnspec.training.fitting import Fitting
@@ -34,7 +33,7 @@ def _calibrate(model: Any, plan: Plan, card: ModelCard) -> None:
     # The samples' hashes are in no order, so the lowest are a fair sample.
     most = _CALIBRATED_SCORES // len(card.classes)
     some = validation.subset(np.sort(np.argsort(validation.keys)[:most]))
-    factor = score_factor(split_probabilities(model, card, some), some.labels)
+    factor = score_factor(class_probabilities(model, card, some.chunks(), len(some)), some.labels)
     scale_scores(model, last_weighted_steps(plan.program), factor)
 
 
@@ -47,8 +46,8 @@ def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:
         save_model(folder, model, card)
     if fitting.final_epoch < len(fitting.history):
         watcher.note(f"Keeping the weights of epoch {fitting.final_epoch}, the best on the validation data.")
-    probabilities = split_probabilities(model, card, test) if test else None
-    scores = score(test.labels, probabilities, card.classes) if test and probabilities is not None else None
+    answers = split_answers(model, card, test) if test else None
+    scores = answers.scores(card.classes, test.groups) if answers and test else None
     metrics = {
         "format": FORMAT,
         "classes": list(card.classes),
@@ -60,31 +59,17 @@ def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:
         "test": scores and scores.to_json(),
         "data_fingerprint": plan.dataset.fingerprint,
         "versions": record.versions(),
+        "notes": list(plan.notes),
     }
+    run = Run(metrics, card, plan.spec_text, scores, folder.path if folder else None, lambda: model)
     if folder:
         folder.write_json(METRICS, metrics)
         try:
-            _report(fitting, folder, model, card, probabilities)
+            from cnnspec.training.reporting import write_report
+
+            with folder.writing("report.html") as path:
+                write_report(path, plan, run, answers)
         except Exception as error:  # The model is saved; no fault in a page may cost the run.
             watcher.note(f"The report could not be written: {error}")
         folder.drop_checkpoint()
-    return Run(metrics, card, scores, folder.path if folder else None, lambda: model)
-
-
-def _report(fitting: Fitting, folder: Folder, model: Any, card: ModelCard, probabilities: Any) -> None:
-    from cnnspec.training.reporting import write_report
-
-    plan = fitting.plan
-    with folder.writing("report.html") as path:
-        write_report(
-            path,
-            network=plan.network,
-            model=model,
-            card=card,
-            dataset=plan.dataset,
-            history=fitting.history,
-            settings=plan.settings,
-            augment=plan.augment,
-            best_epoch=fitting.final_epoch,
-            test_probabilities=probabilities,
-        )
+    return run

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cnnspec.compiler.settings import Augment
-from cnnspec.data.dataset import Split
 from cnnspec.data.samples import Array
+from cnnspec.data.split import Split
 from cnnspec.training.picture_features import (
     Thumbnails,
     placed_features,

@@ -171,8 +171,6 @@ def make_plan(
     spread = measure_spread(dataset, find_codes=not is_old and not rescales)
     suits_unit = is_old or unit_scaling_suits(dataset, spread)
     obstacle = _against_calibration(dataset, program)
-    if asked.calibrate and obstacle:
-        raise UsageError(f"`calibrate` cannot be used, since {obstacle}")
     task = Task(
         samples=len(train),
         # The estimate leaves out the data, the framework and whatever else is running.
@@ -188,7 +186,9 @@ def make_plan(
     settings = replace(settings, data=_address(found, request), group=asked.group or dataset.group)
     if is_old:
         settings = replace(settings, calibrate=None, group=None)
-    notes = []
+    elif obstacle:
+        settings = replace(settings, calibrate=None)
+    notes: list[str] = []
     if rescales:
         scaling = None
     elif settings.scaling == "standard":
@@ -196,7 +196,7 @@ def make_plan(
         notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
     else:
         scaling = Scaling(dataset.value_scale)
-    if obstacle and asked.optimizer is None and not is_old:
+    if obstacle and (asked.calibrate or asked.optimizer is None) and not is_old:
         notes.append(f"Confidence is not calibrated, since {obstacle}.")
     has_white = is_old or (suits_unit and dataset.encoding.peak is not None)
     return Plan(
@@ -222,11 +222,11 @@ def _against_calibration(dataset: Dataset, program: Program) -> str:
 def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:
     if spread.codes:
         yield (
-            f"Values of {listed(f'{code:g}' for code in spread.codes)} lie far outside the rest, as missing-value "
-            "codes do. They are left out of the scaling, and the model clips them."
+            f"Values of {listed(f'{code:g}' for code in spread.codes)} lie far outside the rest, as "
+            "missing-value codes do. They are left out of the scaling, and the model clips them."
         )
     elif is_unasked:
-        yield "The values are too large, too small or too far from 0 to learn from, so `scaling` is `standard`."
+        yield "The values are too large, too small or too far from 0 as they are, so `scaling` is `standard`."
 
 
 def _address(found: Survey, request: Request) -> str | None:

@@ -1,49 +1,32 @@
 """Gathers what `report.html` shows, and writes it."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings import Augment, TrainSettings
-from cnnspec.data.dataset import Dataset
-from cnnspec.data.model_card import ModelCard
-from cnnspec.data.samples import Array
 from cnnspec.report.outcome import Outcome
 from cnnspec.report.run_page import run_page
 from cnnspec.report.scores import Answers
 from cnnspec.runtime.inspection import first_layer
+from cnnspec.training.plan import Plan
+from cnnspec.training.run import Run
 
 
-def write_report(
-    path: Path,
-    *,
-    network: Network,
-    model: Any,
-    card: ModelCard,
-    dataset: Dataset,
-    history: Sequence[Mapping[str, float]],
-    settings: TrainSettings,
-    augment: Augment | None,
-    best_epoch: int,
-    test_answers: Answers | None = None,
-    test_probabilities: Array | None = None,
-    safe_augment: Augment | None = None,
-    has_recipe: bool = False,
-) -> None:
-    """`best_epoch` is the one whose weights `model` has, counted from 1."""
-    if dataset.test and test_probabilities is not None:
-        test_answers = Answers.of(dataset.test.labels, [test_probabilities])
-    outcome = Outcome(
-        network=network,
-        dataset=dataset,
-        history=history,
-        kept_epoch=best_epoch,
-        settings=settings,
-        augment=augment or Augment(),
-        scores=test_answers.scores(dataset.classes) if test_answers else None,
-        has_recipe=has_recipe,
-        safe_augment=safe_augment or Augment(),
+def outcome_of(plan: Plan, run: Run) -> Outcome:
+    return Outcome(
+        network=plan.network,
+        dataset=replace(plan.dataset, notes=plan.notes),
+        history=run.history,
+        kept_epoch=run.metrics["kept_epoch"],
+        settings=plan.settings,
+        augment=plan.augment,
+        scores=run.scores,
+        has_recipe=plan.has_recipe,
+        safe_augment=plan.safe_augment(),
     )
-    first = first_layer(model, dataset.train.take([0])[0])
-    path.write_text(run_page(outcome, card.spec, test_answers, first), "utf-8", errors="replace")
+
+
+def write_report(path: Path, plan: Plan, run: Run, test_answers: Answers | None) -> None:
+    first = first_layer(run.model, plan.dataset.train.take([0])[0])
+    path.write_text(
+        run_page(outcome_of(plan, run), run.card.spec, test_answers, first), "utf-8", errors="replace"
+    )

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cnnspec.compiler.spec import open_source
 from cnnspec.data.model_card import ModelCard, read_card
 from cnnspec.errors import RunError
 from cnnspec.report.notebook_html import run_html
@@ -20,6 +21,8 @@ class Run:
     metrics: dict[str, Any]
     """What `metrics.json` holds."""
     card: ModelCard
+    spec: str
+    """The spec with every setting, which repeats the run."""
     scores: Scores | None
     """On the test data; None only when the data was too small to hold any out."""
     folder: Path | None
@@ -33,11 +36,6 @@ class Run:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
-
-    @property
-    def spec(self) -> str:
-        """The spec with every setting, which repeats the run."""
-        return self.card.spec
 
     @property
     def history(self) -> list[Row]:
@@ -73,4 +71,6 @@ def open_run(path: str | os.PathLike[str]) -> Run:
         return load_model(folder.path / "model.keras")
 
     scores = metrics["test"] and Scores.from_json(metrics["test"])
-    return Run(metrics, card, scores, folder.path, open_model)
+    # Unlike the card's, the folder's copy says where the data was.
+    spec = open_source(folder.path / "spec.cnn").text if folder.has("spec.cnn") else card.spec
+    return Run(metrics, card, spec, scores, folder.path, open_model)

@@ -93,7 +93,7 @@ def _looks_like_a_code(value: float) -> bool:
 
 
 def unit_scaling_suits(dataset: Dataset, spread: Spread) -> bool:
-    """Whether dividing by the value of white, if there is one, leaves values that a network can learn from."""
+    """Whether dividing by the value of white, if there is one, leaves values that suit a network."""
     if dataset.train.dtype == np.uint8:
         return True
     mean, deviation = np.abs(spread.mean) * dataset.value_scale, spread.deviation * dataset.value_scale
