@@ -30,6 +30,7 @@ _SUSPECT_PAIRS = 2
 
 # Areas under the ROC curve, and a difference of them. The comments give the nearest that real sets come.
 _TOLD_APART = 0.62  # CIFAR-10's cats and dogs reach about 0.67.
+_PHOTOS = 0.8, 0.975  # The median pair of a set of photos is between 0.85 and 0.96.
 _HANDED = 0.9  # Photos lit from one side reach 0.8, and MNIST 1.
 _POSITION_LEAD = 0.25  # MNIST and Fashion-MNIST reach about 0.1, and small subsets of them 0.2.
 
@@ -58,25 +59,29 @@ def safe_augment(train: Split, shift: int) -> Augment:
     if (side := min(train.shape[:2])) < _SMALLEST_SIDE:
         return Augment()
     shift = shift if shift <= side // 4 else 0
-    counts = np.bincount(train.labels)
+    # In the order of their content, and without copies, which a probe would only recognize.
+    distinct = np.unique(train.keys, return_index=True)[1]
+    labels = train.labels[distinct]
+    counts = np.bincount(labels)
     largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     classes = np.sort(largest[counts[largest] >= _FEWEST_OF_A_CLASS])
     budget = _sample_budget(train, shift)
     if not 2 <= len(classes) <= budget // _FEWEST_OF_A_CLASS:
         return Augment()
-    if counts[counts < _FEWEST_OF_A_CLASS].sum() > 0.1 * len(train):
+    if counts[counts < _FEWEST_OF_A_CLASS].sum() > 0.1 * len(labels):
         return Augment()
 
     each = min(budget // len(classes), _MOST_OF_A_CLASS)
-    first = _gather(train, classes, each, shift)
+    members = [distinct[labels == label] for label in classes]
+    first = _gather(train, [indices[:each] for indices in members], shift)
     flips = _tells_apart(first.even, first.error) and not _needs_handedness(first)
     shifts = shift > 0 and _tells_apart(first.placeless, first.error) and not _needs_position(first)
 
     # Many classes leave few samples for each, so the most doubtful get a closer look.
-    suspects = classes[_suspects(first)]
+    suspects = _suspects(first)
     more = min(budget // 2 // len(suspects), _MOST_OF_A_CLASS)
-    if (flips or shifts) and min(more, counts[suspects].max()) >= 1.5 * each:
-        second = _gather(train, suspects, more, shift)
+    if (flips or shifts) and min(more, counts[classes[suspects]].max()) >= 1.5 * each:
+        second = _gather(train, [members[suspect][:more] for suspect in suspects], shift)
         flips, shifts = flips and not _needs_handedness(second), shifts and not _needs_position(second)
     return Augment(flip="horizontal" if flips else None, shift=shift if shifts else 0)
 
@@ -88,8 +93,8 @@ def _tells_apart(kept: Array, error: Array) -> bool:
     from_closest_rival = np.where(others, kept, 1).min(1)
     if typical < max(_TOLD_APART, 0.5 + 3 * doubt) or np.median(from_closest_rival) < _TOLD_APART - doubt:
         return False
-    # Photos have pairs that are simply hard, such as cats and dogs. In an easy set such a pair is a warning.
-    floor = 0.5 + 2.5 * error if typical > 0.99 else _TOLD_APART - _luck(error)
+    # Photos have pairs that are simply hard, such as cats and dogs. In other sets such a pair is a warning.
+    floor = _TOLD_APART - _luck(error) if _PHOTOS[0] < typical < _PHOTOS[1] else 0.5 + 2.5 * error
     return bool(np.all((kept > floor)[others]))
 
 
@@ -120,12 +125,10 @@ def _suspects(evidence: Evidence) -> Array:
     return np.unique([pairs[np.argsort(-lead[tuple(pairs.T)])[:_SUSPECT_PAIRS]] for lead in leads])
 
 
-def _gather(train: Split, classes: Array, each: int, shift: int) -> Evidence:
-    keys = train.keys
-    members = [np.flatnonzero(train.labels == label) for label in classes]
-    chosen = [indices[np.argsort(keys[indices])[:each]] for indices in members]
+def _gather(train: Split, chosen: list[Array], shift: int) -> Evidence:
+    """`chosen` has the indices of some samples of each class."""
     counts = np.array([len(indices) for indices in chosen])
-    labels = np.repeat(np.arange(len(classes)), counts)
+    labels = np.repeat(np.arange(len(chosen)), counts)
     whole, cropped = _thumbnails(train, np.concatenate(chosen), shift)
     placed, placeless = placed_features(whole), placeless_features(cropped)
 

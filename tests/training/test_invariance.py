@@ -107,3 +107,9 @@ def test_the_probe_scores_each_pair_of_classes_on_held_out_samples():
     assert areas == pytest.approx(areas.T)
     assert areas[0, 1] == pytest.approx(0.5, abs=0.1)
     assert areas[:2, 2].min() > 0.99
+
+
+def test_copies_count_once():
+    x, y = made(sets.shapes)
+    assert choice(x.repeat(5, axis=0), y.repeat(5)) == BOTH
+    assert choice(x[:12].repeat(50, axis=0), y[:12].repeat(50)) == Augment()
