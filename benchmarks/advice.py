@@ -63,7 +63,7 @@ def follow(case, data, seed):
     settings = case.settings | {"seed": seed}
     before = cnnspec.train(case.spec, data, **settings)
     plan = make_plan(Request.of(case.spec, data, settings), Watcher())
-    outcome = outcome_of(plan, run)
+    outcome = outcome_of(plan, before)
     first = advice(outcome)[0]
     after = cnnspec.train(apply_edits(case.spec, first.edits), data, **(settings | first.settings))
     words = unescape(re.sub("</?code>", "`", first.text))
