@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from cnnspec.compiler.graph import Node
+from cnnspec.compiler.program import INPUT
 from cnnspec.compiler.scope import Symbols
 from cnnspec.compiler.settings import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, ShapeLike, Spec, read_options
@@ -16,6 +17,8 @@ from cnnspec.layers.call import Shape
 
 DEFAULT_BATCH = 32
 _FLOAT_BYTES = 4
+# These move, pick or average values, so what comes out is on the scale of what went in.
+_KEEPING_SCALE = ("flatten", "reshape", "pad", "crop", "resize", "upsample", "pool", "dropout", "concat")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +73,17 @@ class Network:
     @property
     def has_rescale(self) -> bool:
         return any(node.kind == "rescale" for node in self.layers)
+
+    @property
+    def rescales_input(self) -> bool:
+        """Whether every path from the input meets a `rescale` before a layer that its scale matters to."""
+        unscaled = {INPUT}
+        for node in self.layers:
+            if node.kind != "rescale" and not unscaled.isdisjoint(node.inputs):
+                if node.kind not in _KEEPING_SCALE:
+                    return False
+                unscaled.add(node.name)
+        return self.layers[-1].name not in unscaled
 
     @property
     def batch(self) -> int:

@@ -64,7 +64,12 @@ class Dropout(Layer):
 
 @dataclass(frozen=True)
 class Rescale(Layer):
-    """Multiplies, then adds. A spec that has it gets no input scaling from `train`."""
+    """Multiplies, then adds.
+
+    A `rescale` of the input replaces the input scaling of `train`. It must be on every path from the input,
+    with nothing before it but `flatten`, `reshape`, `pad`, `crop`, `resize`, `upsample`, `pool`, `dropout`
+    or `concat`.
+    """
 
     word = "rescale"
     keras_classes = ("Rescaling", "Normalization")

@@ -3,6 +3,7 @@
 Run: python -m tests.layers.reference
 """
 
+import inspect
 from pathlib import Path
 
 from cnnspec.compiler.binding import usage
@@ -38,7 +39,13 @@ def section(kind):
     own = [parameter for parameter in signature_of(kind).parameters if parameter not in shared]
     note = " It also takes the [shared arguments](#shared-arguments)." if shared else ""
     form = f"`{usage(kind.word, signature_of(kind))}`"
-    return [f"### {kind.word}", form, kind.__doc__ + note, *([table(own)] if own else []), *examples]
+    return [
+        f"### {kind.word}",
+        form,
+        inspect.cleandoc(kind.__doc__) + note,
+        *([table(own)] if own else []),
+        *examples,
+    ]
 
 
 def named(entries):
