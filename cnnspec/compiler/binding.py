@@ -191,9 +191,9 @@ class Binder:
             )
         message = f"{quoted(word)} means nothing to `{self.word}`"
         if word in ("batchnorm", "batch_norm") and "bn" in signature.flags:
-            return Mistake(
-                "unknown-word", message, help="write `bn`", fixes=[Fix.replace(span, "bn", certain=True)]
-            )
+            # `bn` comes before the activation, wherever it is written.
+            fix = Fix.replace(span, "bn", certain="activation" not in self.values)
+            return Mistake("unknown-word", message, help="write `bn`", fixes=[fix])
         known = [*signature.by_word, *signature.flags, *constant_names(self.scope)]
         mistake = unknown_word("unknown-word", message, span, known, self._form())
         if free and free.required and not any(self._is_word(fix.edits[0].text) for fix in mistake.fixes):

@@ -192,5 +192,11 @@ def stray_mistake(stray: Stray) -> Mistake:
 
 
 def needs_parentheses(span: Span) -> Mistake:
-    fix = Fix.replace(span, f"({span.text})", certain=not re.search(r"[^\W\d]-[^\W\d]", span.text))
+    text, before = span.text, span.source.line_text(span.line)[: span.column - 1]
+    is_name = re.search(r"[^\W\d]-[^\W\d]", text)
+    # `16-64` may be a range, `4 / 2` a window and its stride, and `k*k` a size.
+    notations = r"\d+(-\d+)+|(?!1/)\d+/\d|[^\W\d]\w*(\*[^\W\d]\w*)+(\*\d+)?"
+    is_notation = re.fullmatch(notations, text.replace(" ", ""))
+    is_constant = re.search(r"\blet\s+\w+\s*=\s*$", before, re.IGNORECASE)
+    fix = Fix.replace(span, f"({text})", certain=not is_name and bool(is_constant or not is_notation))
     return Mistake("syntax", "arithmetic goes in parentheses", span, help=fix.title, fixes=[fix])

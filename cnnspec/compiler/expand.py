@@ -1,5 +1,6 @@
 """Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from cnnspec.compiler import declarations
@@ -7,7 +8,7 @@ from cnnspec.compiler.binding import without_commas
 from cnnspec.compiler.blocks import bind_call, declare_block
 from cnnspec.compiler.evaluate import as_output
 from cnnspec.compiler.graph import LimitPassed, Output
-from cnnspec.compiler.keras_spellings import respell_statement
+from cnnspec.compiler.keras_spellings import is_keras_name, respell_statement
 from cnnspec.compiler.residual import shortcut
 from cnnspec.compiler.scope import UNKNOWN, Block, Scope
 from cnnspec.compiler.setting_forms import AUGMENT_FORMS, TRAIN_FORMS
@@ -17,8 +18,9 @@ from cnnspec.language.diagnostics import Edit, Fix, Mistake
 from cnnspec.language.limits import MAX_LAYERS
 from cnnspec.language.source import Span
 from cnnspec.language.suggestions import listed, quoted, unknown_word
-from cnnspec.language.syntax import Name, Statement
+from cnnspec.language.syntax import Group, Name, Statement
 from cnnspec.layers.activations import Activated
+from cnnspec.layers.call import Shape
 from cnnspec.layers.joins import Add, Join
 from cnnspec.layers.parameters import Parameter, Signature, signature_of
 from cnnspec.layers.registry import STRUCTURE_WORDS, Entry, layer_words
@@ -129,7 +131,7 @@ class _Expander:
         walk, keyword, head = self.walk, statement.keyword, statement.head
         assert head
         if statement.form == "assignment" and keyword != "input":
-            raise _missing_let(statement, head)
+            raise _assignment(statement, head, scope)
         if entry := self.layers.get(keyword):
             return self._layer(entry, statement, scope)
         if keyword in STRUCTURE_WORDS:
@@ -173,7 +175,17 @@ class _Expander:
         if statement.body is not None:
             known = [*_WITH_BODY, "concat"]
             otherwise = f"the statements with a body are {listed(known, 'and')}"
-        return respell_statement(statement) or unknown_word(code, message, head.span, known, otherwise)
+        respelt = respell_statement(statement, self._shape_for_rank(head.span))
+        return respelt or unknown_word(code, message, head.span, known, otherwise)
+
+    def _shape_for_rank(self, place: Span) -> Shape | None:
+        """After an error the shape is unknown, but it has the input's rank until a statement changes that."""
+        walk = self.walk
+        if walk.current or not walk.input or walk.dry or walk.graph.frames:
+            return walk.current.shape if walk.current else None
+        before = place.source.text[: place.start]
+        is_kept = not walk.entered and not re.search("reshape|flat|dens|fc|global", before, re.IGNORECASE)
+        return walk.input.shape if is_kept else None
 
     def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
         walk = self.walk
@@ -332,11 +344,24 @@ def _check_body(statement: Statement, *, needed: bool) -> None:
         raise Mistake("syntax", f"{quoted(statement.keyword)} takes no `{{ }}`", help=help)
 
 
-def _missing_let(statement: Statement, head: Name) -> Mistake:
+def _assignment(statement: Statement, head: Name, scope: Scope) -> Mistake:
+    """`name = …` is meant either as a constant or, as in Keras code, to name a layer's output."""
     if statement.keyword in layer_words() or statement.keyword in STRUCTURE_WORDS:
         return Mistake("syntax", f"`{statement.keyword}` takes no `=`", help="remove the `=`")
-    start = head.span._replace(end=head.span.start)
+    first, *others = statement.arguments
+    callee = first.callee if isinstance(first, Group) else first
+    word = callee.text if isinstance(callee, Name) and not scope.find(callee.text) else ""
+    is_layer = word.lower() in layer_words() or is_keras_name(word) or bool(scope.find(word, block=True))
+    # On its own, a word such as `relu` is also a value.
+    if is_layer and statement.body is None and (others or callee is not first):
+        text = f"{statement.header._replace(start=first.span.start).text} as {head.text}"
+        fix = Fix.replace(statement.header, text, certain=True)
+        return Mistake("syntax", "an output is named with `as`", head.span, help=fix.title, fixes=[fix])
+    code = re.sub("#.*", "", head.span.source.text)
+    # An unused constant would hide what was meant: `lr = 0.1` is a setting, `stride=2` an option.
+    is_used = re.search(rf"(?<![\w.]){re.escape(head.text)}\b(?![ \t]*=)", code) is not None
     setting = statement.keyword in TRAIN_FORMS
-    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=not setting)
+    start = head.span._replace(end=head.span.start)
+    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=is_used and not setting)
     help = f"put it in `train {{ }}`, or {fix.title}" if setting else fix.title
     return Mistake("syntax", "a constant starts with `let`", head.span, help=help, fixes=[fix])

@@ -30,14 +30,16 @@ def find_slip(statement: Statement, signature: Signature | None, scope: Scope) -
         if isinstance(word, Name | Stray) and word.text.startswith("//"):
             span = word.span._replace(end=word.span.start + 2)
             return _rewrite("a comment starts with `#`", span, "#", certain=word is statement.head)
-    for size in re.finditer(r"(?<![\w.])\d+(?:\s*[xX×]\s*\d+)+(?![\w.])", header.text):
+    text = re.sub(r"\"[^\"]*\"|'[^']*'", lambda quote: "_" * len(quote[0]), header.text)
+    for size in re.finditer(r"(?<![\w.])\d+(?:\s*[xX×]\s*\d+)+(?![\w.])", text):
         if (joined := "".join(size[0].split())) != size[0]:
-            return _rewrite("a size has no spaces", _part(header, size), joined)
-    if found := re.search(r"(?<![\w.(])(?:0,\d+|[1-9]\d{0,2}(?:,\d{3})+)(?![\w.)])", header.text):
+            return _rewrite("a size has no spaces", _part(header, size), joined, certain=not scope.find("x"))
+    if found := re.search(r"(?<![\w.(])(?:0,\d+|[1-9]\d{0,2}(?:,\d{3})+)(?![\w.)])", text):
         if found[0][0] == "0":
-            return _rewrite(
-                "a number has a point, not a comma", _part(header, found), found[0].replace(",", ".")
-            )
+            # Among other commas, or in a loop's values, it may well be two numbers.
+            is_one = text.count(",") == 1 and (signature is not None or statement.keyword == "let")
+            number = found[0].replace(",", ".")
+            return _rewrite("a number has a point, not a comma", _part(header, found), number, certain=is_one)
         return _rewrite(
             "a number has no commas", _part(header, found), found[0].replace(",", ""), certain=False
         )

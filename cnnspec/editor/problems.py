@@ -25,21 +25,24 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
     document.work_out_help()
     found = findings(document.result)
     actions: list[types.CodeAction] = []
+    fixable = any(change.certain for diagnostic in found for change in diagnostic.fixes)
+    mended, applied = fix(document.result.spec, Options()) if fixable else (document.result, [])
     if types.CodeActionKind.QuickFix in kinds:
+        verified = {(diagnostic.line, diagnostic.message) for diagnostic in applied}
         for diagnostic in found:
             if document.holds(diagnostic.span) and diagnostic.line in lines:
-                actions += _quick_fixes(document, diagnostic)
+                actions += _quick_fixes(
+                    document, diagnostic, (diagnostic.line, diagnostic.message) in verified
+                )
     wants_all = types.CodeActionKind.SourceFixAll in kinds or types.CodeActionKind.Source in kinds
-    if wants_all and any(change.certain for diagnostic in found for change in diagnostic.fixes):
-        mended, _ = fix(document.result.spec, Options())
-        if edits := document.rewrite(mended.spec.main.source.text):
-            edit = types.WorkspaceEdit({document.uri: edits})
-            title = "apply every fix that has one right answer"
-            actions.append(types.CodeAction(title, types.CodeActionKind.SourceFixAll, edit=edit))
+    if wants_all and applied:
+        edit = types.WorkspaceEdit({document.uri: document.rewrite(mended.spec.main.source.text)})
+        title = "apply every fix that has one right answer"
+        actions.append(types.CodeAction(title, types.CodeActionKind.SourceFixAll, edit=edit))
     return actions
 
 
-def _quick_fixes(document: Document, diagnostic: Diagnostic) -> Iterator[types.CodeAction]:
+def _quick_fixes(document: Document, diagnostic: Diagnostic, is_verified: bool) -> Iterator[types.CodeAction]:
     for change in diagnostic.fixes:
         # A used file was read from disk, and the editor may hold another version of it.
         if all(document.holds(edit.span) for edit in change.edits):
@@ -48,7 +51,7 @@ def _quick_fixes(document: Document, diagnostic: Diagnostic) -> Iterator[types.C
                 change.title,
                 types.CodeActionKind.QuickFix,
                 [_diagnostic(document, diagnostic)],
-                is_preferred=change.certain,
+                is_preferred=change.certain and is_verified,
                 edit=types.WorkspaceEdit({document.uri: edits}),
             )
 
