@@ -96,8 +96,10 @@ def compile(spec: Network | str) -> Any:
 
     program = lower(parse(spec) if isinstance(spec, str) else spec)
     from cnnspec.runtime.build import build_model
+    from cnnspec.runtime.framework import freshly_seeded
 
-    return build_model(program)
+    with freshly_seeded():
+        return build_model(program)
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -112,7 +114,10 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _DEFERRED:
             raise AttributeError(f"module 'cnnspec' has no attribute {name!r}")
-        return getattr(import_module(f"cnnspec.{_DEFERRED[name]}"), name)
+        from cnnspec.runtime.import_draws import private_draws
+
+        with private_draws():
+            return getattr(import_module(f"cnnspec.{_DEFERRED[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -15,6 +15,10 @@ class RunError(CnnspecError):
     """A run cannot start, go on, or be opened."""
 
 
+class FrameworkError(RunError):
+    """TensorFlow, Keras or JAX cannot be imported."""
+
+
 class UsageError(CnnspecError):
     """The arguments of a command or call are wrong."""
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from cnnspec.errors import CnnspecError, UsageError
+from cnnspec.runtime.process import release_process, stop_status, take_process
 
 # Each has a module `cnnspec.cli.<name>_command` with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(json.dumps({"ok": False, "error": str(error), "diagnostics": found}))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        return 130
+        return stop_status()
 
 
 def run_process() -> int:
@@ -70,6 +71,11 @@ def run_process() -> int:
         # A class or file name that the terminal cannot show must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        # The language server has nothing to save, and its orderly end would wait for one more message.
+        take_process(at_once=sys.argv[1:2] == ["lsp"])
         return main()
+    except KeyboardInterrupt:  # While the command was being imported.
+        return stop_status()
     finally:
+        release_process()
         gc.freeze()

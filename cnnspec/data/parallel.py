@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 def usable_cores() -> int:
@@ -39,7 +40,7 @@ def in_parallel(
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(work, item) if pending else _submit_first(pool, work, item))
             if len(pending) > max(ahead, 2 * workers):
                 yield pending.popleft().result()
         while pending:
@@ -50,6 +51,17 @@ def in_parallel(
         pool.shutdown(cancel_futures=True)
 
 
+def _submit_first(pool: Executor, work: Callable[[Item], Result], item: Item) -> "Future[Result]":
+    """This forks the workers. They keep the signals blocked, since stopping is the parent's to handle."""
+    if not isinstance(pool, ProcessPoolExecutor):
+        return pool.submit(work, item)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        return pool.submit(work, item)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _can_fork() -> bool:
     """Only a process with no threads of its own or a framework's. Spawning would rerun a host's script."""
     is_plain = threading.active_count() == 1 and not multiprocessing.current_process().daemon
@@ -57,12 +69,19 @@ def _can_fork() -> bool:
 
 
 def _follow_parent() -> None:
-    """Ctrl-C is the parent's to handle; and if it is killed, a worker must not live on, holding its locks."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """A worker must not live on, holding its locks, when the parent is killed or tells it to end."""
+    parent = multiprocessing.parent_process()
+    assert parent
 
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
+    def await_death() -> None:
+        parent.join()
         os._exit(1)
 
-    threading.Thread(target=wait, daemon=True).start()
+    def await_order() -> None:
+        # Dying of a signal to the whole group could leave half a result in the pipe, and the pool stuck.
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent.pid:
+            pass
+        os._exit(1)
+
+    for wait in (await_death, await_order):
+        threading.Thread(target=wait, daemon=True).start()

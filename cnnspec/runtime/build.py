@@ -1,11 +1,16 @@
 """Evaluates a Program into a Keras model. Knows no layer."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from cnnspec.compiler.program import INPUT, Program
+from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 from cnnspec.runtime.framework import channels_last, keras
+
+# Keras walks a model by recursion, a call for each layer, and Python allows 1,000 calls in all.
+_DEEPEST_FLAT = 800
+_PART_LAYERS = 200
 
 
 def construct(call: Call, **extra: Any) -> Any:
@@ -14,11 +19,48 @@ def construct(call: Call, **extra: Any) -> Any:
 
 
 def build_model(program: Program) -> Any:
+    """A very deep network becomes a model of nested parts, which plain Keras can still build and load."""
     with channels_last():
         outputs = {INPUT: keras.Input(program.input_shape, name=INPUT)}
-        output = outputs[INPUT]
-        for step in program.steps:
-            inputs = [outputs[name] for name in step.inputs]
-            layer = construct(step.call, name=step.name)
-            output = outputs[step.name] = layer(inputs if len(inputs) > 1 else inputs[0])
-        return keras.Model(outputs[INPUT], output, name="cnnspec")
+        if _depth(program) <= _DEEPEST_FLAT:
+            _apply(program.steps, outputs)
+        else:
+            _apply_in_parts(program.steps, outputs)
+        last = program.steps[-1].name if program.steps else INPUT
+        return keras.Model(outputs[INPUT], outputs[last], name="cnnspec")
+
+
+def all_layers(model: Any) -> list[Any]:
+    """`model.layers`, with each nested part replaced by its own layers."""
+    return [inner for layer in model.layers for inner in getattr(layer, "layers", [layer])]
+
+
+def _depth(program: Program) -> int:
+    depths = {INPUT: 0}
+    for step in program.steps:
+        depths[step.name] = 1 + max(depths[name] for name in step.inputs)
+    return max(depths.values())
+
+
+def _unwrapped(tensors: list[Any]) -> Any:
+    return tensors if len(tensors) > 1 else tensors[0]
+
+
+def _apply(steps: Sequence[Step], outputs: dict[str, Any]) -> None:
+    for step in steps:
+        layer = construct(step.call, name=step.name)
+        outputs[step.name] = layer(_unwrapped([outputs[name] for name in step.inputs]))
+
+
+def _apply_in_parts(steps: Sequence[Step], outputs: dict[str, Any]) -> None:
+    last_read = {name: index for index, step in enumerate(steps) for name in step.inputs}
+    for number, start in enumerate(range(0, len(steps), _PART_LAYERS), 1):
+        end = start + _PART_LAYERS
+        own = steps[start:end]
+        taken = list(dict.fromkeys(name for step in own for name in step.inputs if name in outputs))
+        given = [step.name for step in own if last_read.get(step.name, end) >= end]
+        inner = {name: keras.Input(outputs[name].shape[1:], name=f"part_{number}_{name}") for name in taken}
+        _apply(own, inner)
+        ends = (_unwrapped([inner[name] for name in names]) for names in (taken, given))
+        results = keras.Model(*ends, name=f"part_{number}")(_unwrapped([outputs[name] for name in taken]))
+        outputs.update(zip(given, keras.tree.flatten(results), strict=True))

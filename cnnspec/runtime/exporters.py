@@ -2,8 +2,10 @@
 
 import io
 import re
+import threading
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +13,30 @@ from typing import Any
 import numpy as np
 
 from cnnspec.errors import CnnspecError
-from cnnspec.runtime.framework import channels_last, keras, seeded
-from cnnspec.runtime.startup import quiet_start
+from cnnspec.runtime.build import all_layers
+from cnnspec.runtime.framework import channels_last, keras, seeded, unannounced
+from cnnspec.runtime.startup import is_alone, silenced_stderr
 
 # Of the largest output. Converters reorder float32 sums; a wrong operation is off by far more.
 _TOLERANCE = 0.01
 _NAMES = {"onnx": "ONNX", "litert": "LiteRT", "savedmodel": "SavedModel"}
 
+# The converters keep their work in globals.
+_converting = threading.Lock()
+
 
 class ExportError(CnnspecError):
     """A format cannot hold the model."""
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters print, warn and log, from Python and from C++."""
+    with silenced_stderr(), unannounced(), ExitStack() as stack:
+        if is_alone():
+            stack.enter_context(redirect_stdout(io.StringIO()))
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+        yield
 
 
 def write_model(model: Any, to: str, path: Path, largest_input: float) -> None:
@@ -28,8 +44,7 @@ def write_model(model: Any, to: str, path: Path, largest_input: float) -> None:
         model.save(path)
         return
     sample = np.random.default_rng(0).uniform(0, largest_input, (1, *model.input_shape[1:])).astype("float32")
-    # The converters print, warn and log, from Python and from C++.
-    with quiet_start(), redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+    with _converting, _quiet():
         try:
             with channels_last(), seeded(0):
                 expected = keras.ops.convert_to_numpy(model(sample, training=False))
@@ -61,9 +76,9 @@ def _in_onnx_operations(model: Any) -> Any:
         keras.activations.gelu: lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5)),
         keras.activations.celu: tf.nn.elu,  # They are equal at the only alpha that a spec has.
     }
-    twin = keras.models.clone_model(model)
+    twin = keras.models.clone_model(model, recursive=True)
     twin.set_weights(model.get_weights())
-    for layer in twin.layers:
+    for layer in all_layers(twin):
         if (activation := getattr(layer, "activation", None)) in spelt_out:
             layer.activation = spelt_out[activation]
         if isinstance(layer, keras.layers.Normalization):

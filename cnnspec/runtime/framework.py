@@ -1,16 +1,26 @@
-"""Loads Keras: quietly, tuned, and without changing what a host program chose."""
+"""Loads Keras: quietly, tuned, and without changing what a host program chose.
+
+Keras keeps its settings, and takes its seeds, in places that all threads share. The context managers here
+override them for the calling thread only.
+"""
 
 import logging
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from types import FunctionType
+from typing import Any
 
 from cnnspec.runtime.startup import quiet_start
 
 with quiet_start():
     import keras
+    from keras.src.backend.common import global_state
+    from keras.src.random import seed_generator
+    from keras.src.utils import io_utils
 
     # TensorFlow reads its settings, and logs, when it first touches a device.
     keras.ops.zeros(1)
@@ -18,54 +28,99 @@ with quiet_start():
         # On any backend Keras imports it as soon as a model is saved or loaded; here that is quiet.
         import_module("tensorflow")
 
-__all__ = ["channels_last", "in_float32", "keras", "quiet_tracing", "seeded"]
+__all__ = ["channels_last", "freshly_seeded", "in_float32", "keras", "quiet_tracing", "seeded", "unannounced"]
+
+
+class _Overrides(threading.local):
+    floatx: str | None = None
+    image_data_format: str | None = None
+    generator: random.Random | None = None
+    is_quiet = False
+    is_tracing = False
+
+
+_own = _Overrides()
 
 
 @contextmanager
-def channels_last() -> Iterator[None]:
-    """A host's global `channels_first` would change every shape."""
-    before = keras.config.image_data_format()
-    keras.config.set_image_data_format("channels_last")
+def _overriding(name: str, value: object) -> Iterator[None]:
+    before = getattr(_own, name)
+    setattr(_own, name, value)
     try:
         yield
     finally:
-        keras.config.set_image_data_format(before)
+        setattr(_own, name, before)
+
+
+def _make_overridable(name: str) -> None:
+    """Keras's modules each import the getter by name, so it is changed in place and not replaced."""
+    getter = getattr(keras.config, name)
+    shared = FunctionType(getter.__code__, getter.__globals__)
+
+    def by_thread(read: Callable[[], str]) -> str:
+        return read()
+
+    getter.__defaults__ = (lambda: getattr(_own, name) or shared(),)
+    getter.__code__ = by_thread.__code__
+
+
+class _SeedSource:
+    """Stands for the `random` module, where Keras draws the seeds of new layers."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_own.generator or random, name)
+
+
+def _print_message(*parts: Any, shared: Callable[..., None] = io_utils.print_msg, **options: Any) -> None:
+    if not _own.is_quiet:
+        shared(*parts, **options)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not (_own.is_quiet or (_own.is_tracing and "retracing" in str(record.msg)))
+
+
+_make_overridable("floatx")
+_make_overridable("image_data_format")
+seed_generator.python_random = _SeedSource()
+io_utils.print_msg = _print_message
+logging.getLogger("tensorflow").addFilter(_is_news)
+
+
+def channels_last() -> AbstractContextManager[None]:
+    """A host's global `channels_first` would change every shape."""
+    return _overriding("image_data_format", "channels_last")
 
 
 @contextmanager
 def in_float32() -> Iterator[None]:
     """A run's precision is its own setting, whatever a host's global policy is."""
-    floatx, policy = keras.config.floatx(), keras.config.dtype_policy()
-    keras.config.set_floatx("float32")
+    # Keras keeps a policy for each thread. Its public getter would settle one that is still open.
+    policy = global_state.get_global_attribute("dtype_policy")
     keras.config.set_dtype_policy("float32")
     try:
-        yield
+        with _overriding("floatx", "float32"):
+            yield
     finally:
-        keras.config.set_floatx(floatx)
-        keras.config.set_dtype_policy(policy)
+        global_state.set_global_attribute("dtype_policy", policy)
 
 
-@contextmanager
-def quiet_tracing() -> Iterator[None]:
+def quiet_tracing() -> AbstractContextManager[None]:
     """TensorFlow warns when one function is traced for many shapes, as any deep net's kernels are."""
-
-    def is_news(record: logging.LogRecord) -> bool:
-        return "retracing" not in str(record.msg)
-
-    logger = logging.getLogger("tensorflow")
-    logger.addFilter(is_news)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_news)
+    return _overriding("is_tracing", True)
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Keras seeds new layers from Python's generator: borrow it, and give the host its state back."""
-    before = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(before)
+def unannounced() -> AbstractContextManager[None]:
+    """Drops what Keras prints and TensorFlow logs."""
+    return _overriding("is_quiet", True)
+
+
+def seeded(seed: int) -> AbstractContextManager[None]:
+    """New layers get the seeds that they would get after `random.seed(seed)`."""
+    return _overriding("generator", random.Random(seed))
+
+
+def freshly_seeded() -> AbstractContextManager[None]:
+    """New layers get seeds of their own, unless this thread called `keras.utils.set_random_seed`."""
+    is_asked_for = global_state.get_global_attribute("global_random_seed") is not None
+    return _overriding("generator", None if is_asked_for else random.Random())

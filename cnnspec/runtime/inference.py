@@ -11,6 +11,7 @@ from cnnspec.data.dataset import Split
 from cnnspec.data.model_card import ModelCard, probabilities
 from cnnspec.data.samples import Array, Progress
 from cnnspec.errors import RunError
+from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.framework import channels_last, keras, quiet_tracing, seeded
 
 _BATCH_VALUES = 8 << 20
@@ -32,7 +33,7 @@ def load_model(path: Path) -> Any:
 
 
 def batch_size(model: Any) -> int:
-    widest = max(math.prod(layer.output.shape[1:]) for layer in model.layers)
+    widest = max(math.prod(layer.output.shape[1:]) for layer in all_layers(model))
     return int(min(max(_BATCH_VALUES // widest, 4), _LARGEST_BATCH))
 
 
@@ -41,7 +42,7 @@ def class_probabilities(model: Any, card: ModelCard, chunks: Iterable[Array], co
     results = [np.zeros((0, len(card.classes)), np.float32)]
     size = batch_size(model)
     # Outside a graph, Keras compiles a grouped convolution anew for every batch.
-    is_grouped = any(getattr(layer, "groups", 1) > 1 for layer in model.layers)
+    is_grouped = any(getattr(layer, "groups", 1) > 1 for layer in all_layers(model))
     with channels_last(), quiet_tracing():
         for batch in _batches(chunks, size):
             inputs = batch.reshape(-1, *card.input_shape).astype(np.float32, copy=False)

@@ -11,6 +11,8 @@ from cnnspec.runtime.framework import channels_last, keras, quiet_tracing
 
 def first_layer(model: Any, sample: Array) -> FirstLayer | None:
     """The first layer that has a kernel, and what it makes of one sample."""
+    # In a model of nested parts, only the first part starts from the input.
+    model = next((part for part in model.layers if isinstance(part, keras.Model)), model)
     for layer in model.layers:
         kernel = next((weight for weight in layer.weights if weight.name.endswith("kernel")), None)
         if kernel is None:

@@ -2,20 +2,21 @@
 
 import sys
 from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
 
 import numpy as np
 
 from cnnspec.files import replacing
+from cnnspec.runtime.startup import is_alone
 
 
 def download(name: str, path: Path) -> None:
     """Writes the set to `path` as a plain `.npz`, which later runs read without Keras."""
-    from cnnspec.runtime.framework import channels_last, keras
+    from cnnspec.runtime.framework import channels_last, keras, unannounced
 
     # Keras draws its progress on standard output, which `--json` needs for itself.
-    with channels_last(), redirect_stdout(sys.stderr if sys.stderr.isatty() else StringIO()):
+    progress = redirect_stdout(sys.stderr) if is_alone() and sys.stderr.isatty() else unannounced()
+    with channels_last(), progress:
         (x_train, y_train), (x_test, y_test) = getattr(keras.datasets, name).load_data()
     arrays = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
     path.parent.mkdir(parents=True, exist_ok=True)

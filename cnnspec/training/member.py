@@ -14,13 +14,16 @@ from rich.console import Console
 from rich.text import Text
 
 from cnnspec.data.model_card import add_card
-from cnnspec.errors import CnnspecError
+from cnnspec.errors import CnnspecError, FrameworkError
 from cnnspec.layers.registry import register_layer
+from cnnspec.runtime.process import take_process
+from cnnspec.runtime.startup import explaining_failure, noting_gpu_faults
 from cnnspec.training.folder import METRICS, Folder
 from cnnspec.training.progress import LineWatcher
+from cnnspec.training.request import Request
 from cnnspec.training.run import Run
 from cnnspec.training.team import Team
-from cnnspec.training.train import take_part
+from cnnspec.training.train import Conduct, take_part
 
 _MODEL = "model.keras"
 
@@ -66,16 +69,29 @@ def _outcome(team: Team, run: Run | None) -> Path | dict[str, bytes]:
 def main() -> None:
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Gloo prints on standard output.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # It is how the supervisor stops us, so never ignored.
+    take_process()
     kinds, request, conduct, own_address, explain = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     for kind in kinds:
         register_layer(kind)
     relay = _Relay(pipe, explain)
-    from cnnspec.runtime import meeting
+    try:
+        _take_part(request, conduct, own_address, relay)
+    except FrameworkError as error:
+        relay.send("outcome", error)
+    except KeyboardInterrupt:
+        relay.send("outcome", KeyboardInterrupt())
+
+
+def _take_part(request: Request, conduct: Conduct, own_address: str, relay: _Relay) -> None:
+    assert conduct.hosts
+    with explaining_failure():
+        from cnnspec.runtime import meeting
 
     relay.send("waiting")
-    meeting.join(conduct.hosts, own_address)
+    with noting_gpu_faults():
+        meeting.join(conduct.hosts, own_address)
     relay.send("met")
     team = Team(conduct.hosts.index, meeting.gather)
     try:

@@ -42,14 +42,14 @@ def supervise(request: Request, conduct: "Conduct", hosts: Hosts, watcher: Watch
             supervision.send(task)
             outcome = supervision.follow()
         except KeyboardInterrupt:
-            # Host 0 saves the best model so far.
-            child.send_signal(signal.SIGINT)
+            # Host 0 saves the best model so far. If a scheduler has told it too, it heeds only the first.
+            child.terminate()
             supervision.allow(_SECONDS_TO_LEAVE if supervision.has_met else 0)
             supervision.follow()
             raise
         finally:
             supervision.end()
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, BaseException):
             raise outcome
         if outcome is None:
             log.seek(0)

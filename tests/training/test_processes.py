@@ -84,6 +84,9 @@ def test_killed_and_interrupted_runs_end_with_the_same_weights(tmp_path):
     words = (spec, "--out", broken, "--resume")
     stopped_when((broken / "run.json").exists, signal.SIGKILL, *words)
     stopped_when(lambda: epochs_done(broken) >= 3, signal.SIGKILL, *words)
+    target = epochs_done(broken) + 2
+    said, status = stopped_when(lambda: epochs_done(broken) >= target, signal.SIGTERM, *words)
+    assert status == 143 and "the best so far" in said and (broken / "model.keras").exists()
     target = epochs_done(broken) + 3
     said, status = stopped_when(lambda: epochs_done(broken) >= target, signal.SIGINT, *words)
     assert status == 130 and "the best so far" in said and "--resume" in said
