@@ -1,6 +1,7 @@
 """Keras's own exporters, kept quiet. A converted file is run before it is trusted."""
 
 import io
+import os
 import re
 import threading
 import warnings
@@ -15,7 +16,7 @@ import numpy as np
 from cnnspec.errors import CnnspecError
 from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.framework import channels_last, keras, seeded, unannounced
-from cnnspec.runtime.startup import is_alone, silenced_stderr
+from cnnspec.runtime.startup import environment, is_alone, silenced_stderr
 
 # Of the largest output. Converters reorder float32 sums; a wrong operation is off by far more.
 _TOLERANCE = 0.01
@@ -32,7 +33,9 @@ class ExportError(CnnspecError):
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The converters print, warn and log, from Python and from C++."""
-    with silenced_stderr(), unannounced(), ExitStack() as stack:
+    # tf2onnx sets this for good when it is imported.
+    level = {"TF_CPP_MIN_LOG_LEVEL": os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3")}
+    with environment(level), silenced_stderr(), unannounced(), ExitStack() as stack:
         if is_alone():
             stack.enter_context(redirect_stdout(io.StringIO()))
             stack.enter_context(warnings.catch_warnings(action="ignore"))

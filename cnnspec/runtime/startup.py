@@ -151,7 +151,8 @@ def silenced_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
+def environment(settings: dict[str, str]) -> Iterator[None]:
+    """Sets these variables and puts them back, touching no others."""
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     try:
@@ -180,7 +181,7 @@ def quiet_start() -> Iterator[None]:
         # The import makes a million objects that all stay; collecting among them only costs time.
         gc.disable()
         try:
-            with _environment(settings), _environment(_backend()):
+            with environment(settings), environment(_backend()):
                 yield
         finally:
             if collecting:
