@@ -154,7 +154,8 @@ def generated_sets():
         yield "shapes", np.stack(list(shapes(random, count)))[..., None]
         yield "X-ray layout", np.stack(list(chests(random, count)))[..., None]
     phases = np.arange(64) * random.choice([0.2, 0.5, 0.8], (600, 1)) + random.random((600, 1)) * 6
-    yield "sine waves", (np.sin(phases) + random.normal(0, 0.3, phases.shape))[..., None]
+    for noise in (0.3, 0.05, 0):
+        yield f"3 waves, noise {noise}", (np.sin(phases) + random.normal(0, noise, phases.shape))[..., None]
 
 
 def print_row(*cells):
@@ -164,7 +165,7 @@ def print_row(*cells):
 def report_recall(sets):
     print_row("copies, three of each", *sets)
     for name, kind in KINDS.items():
-        found = [recall(copies(pictures[-400:], kind, 3), 3) for pictures in sets.values()]
+        found = [recall(copies(pictures[-300:], kind, 3), 3) for pictures in sets.values()]
         print_row(name, *(f"{share:.1%}" for share in found))
 
 
@@ -184,7 +185,9 @@ def report_speed(sets):
     print_row("pictures", "seconds", "CPU seconds", "copies found")
     cifar = sets["cifar10"]
     cases = {f"{count:,} of CIFAR-10": cifar[:count] for count in (2_000, 10_000, 50_000)}
-    cases["100,000, half of them other pictures cut up"] = np.concatenate([cifar, np.roll(cifar, 16, 2)])
+    cases["100,000: CIFAR-10, and the same with halves swapped"] = np.concatenate(
+        [cifar, np.roll(cifar, 16, 2)]
+    )
     for name, rows in cases.items():
         start = time.perf_counter(), time.process_time()
         groups_of(np.concatenate([thumbnails(rows[at : at + 256]) for at in range(0, len(rows), 256)]))

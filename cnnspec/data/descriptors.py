@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,31 +22,51 @@ from cnnspec.data.thumbnails import THUMBNAIL_BYTES, THUMBNAIL_SIDE, Floats
 
 _LENGTH = 48
 _CHUNK = 128
-_EXAMPLES = 1024
+_EXAMPLES = 1536
 _REGIONS = 5
 _RIDGE = 0.01
-_SHIFT = 0.25
-_POWER = 0.1
 
 
-def plain_descriptors(thumbnails: NDArray[np.uint8]) -> tuple[Floats, Floats]:
+class Descriptor(NamedTuple):
+    describe: Callable[[Floats], Floats]
+    turns: Floats
+    """For each orientation, the matrix that takes a picture's vector to that of the picture so turned."""
+
+    def of(self, thumbnails: NDArray[np.uint8], view: Floats | None = None) -> Floats:
+        """Unit vectors of the samples, or of how they look through the affine map `view`."""
+        if view is None:
+            return unit(_in_chunks(self.describe, thumbnails))
+        x, y = view @ grid(centres(THUMBNAIL_SIDE))
+        return unit(
+            _in_chunks(
+                lambda planes: self.describe(sampled(planes, x[None], y[None]).reshape(planes.shape)),
+                thumbnails,
+            )
+        )
+
+
+def plain_descriptor(thumbnails: NDArray[np.uint8]) -> Descriptor:
     """Random projections of how each sample differs from the average, and their one orientation."""
     projection = np.random.default_rng(0).standard_normal((THUMBNAIL_BYTES, _LENGTH), np.float32)
     projection -= projection.mean(0)
-    vectors = unit(_in_chunks(lambda chunk: chunk.astype(np.float32) @ projection, thumbnails))
-    return unit(vectors - 0.9 * vectors.mean(0)), np.eye(_LENGTH, dtype=np.float32)[None]
+
+    def projected(planes: Floats) -> Floats:
+        return unit(planes.reshape(len(planes), -1) @ projection)
+
+    mean = _in_chunks(projected, _examples(thumbnails)).mean(0)
+    return Descriptor(lambda planes: projected(planes) - 0.9 * mean, np.eye(_LENGTH, dtype=np.float32)[None])
 
 
-def picture_descriptors(thumbnails: NDArray[np.uint8]) -> tuple[Floats, Floats]:
-    """Unit vectors, and for each orientation the matrix that gives the vector of the picture so turned.
+def picture_descriptor(thumbnails: NDArray[np.uint8]) -> Descriptor:
+    """Learns from the set itself what tells its pictures apart.
 
     Linear discriminant analysis keeps the mixtures of features that differ most among these pictures,
     and least between one of them and a moved copy of it.
     """
-    examples = thumbnails[np.arange(_EXAMPLES) * len(thumbnails) // _EXAMPLES]
+    examples = _examples(thumbnails)
     generator = np.random.default_rng(0)
-    still = _in_chunks(lambda chunk: _features(as_planes(chunk)), examples)
-    moved = _in_chunks(lambda chunk: _features(_moved(as_planes(chunk), generator)), examples)
+    still = _in_chunks(_features, examples)
+    moved = _in_chunks(lambda planes: _features(_moved(planes, generator)), examples)
     orders, signs = _feature_turns()
     mean = ((still + moved).mean(0)[orders] * signs).mean(0) / 2
 
@@ -59,18 +80,23 @@ def picture_descriptors(thumbnails: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     within, between = covariance(still - moved), covariance((still + moved) / 2 - mean)
     within += (_RIDGE * within.diagonal().mean() + 1e-9) * np.eye(len(mean))
     whitening = np.linalg.inv(np.linalg.cholesky(within)).T
-    ratios, directions = np.linalg.eigh(whitening.T @ between @ whitening)
-    projection = whitening @ directions[:, -_LENGTH:] / (1 + ratios[-_LENGTH:]) ** _POWER
+    _, directions = np.linalg.eigh(whitening.T @ between @ whitening)
+    projection = whitening @ directions[:, -_LENGTH:]
     projection = projection.astype(np.float32)
-    vectors = _in_chunks(lambda chunk: unit((_features(as_planes(chunk)) - mean) @ projection), thumbnails)
     back = np.linalg.pinv(projection)
-    return vectors, np.stack(
-        [back[:, order] * sign @ projection for order, sign in zip(orders, signs, strict=True)]
-    )
+    turns = np.stack([back[:, order] * sign @ projection for order, sign in zip(orders, signs, strict=True)])
+    return Descriptor(lambda planes: (_features(planes) - mean) @ projection, turns)
 
 
-def _in_chunks(work: Callable[[NDArray[np.uint8]], Floats], thumbnails: NDArray[np.uint8]) -> Floats:
-    return np.concatenate([work(thumbnails[at : at + _CHUNK]) for at in range(0, len(thumbnails), _CHUNK)])
+def _examples(thumbnails: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Some samples from all over the set. Those of a small set repeat, to be moved in several ways."""
+    count = min(_EXAMPLES, 8 * len(thumbnails))
+    return thumbnails[np.arange(count) * len(thumbnails) // count]
+
+
+def _in_chunks(work: Callable[[Floats], Floats], thumbnails: NDArray[np.uint8]) -> Floats:
+    starts = range(0, len(thumbnails), _CHUNK)
+    return np.concatenate([work(as_planes(thumbnails[at : at + _CHUNK])) for at in starts])
 
 
 def _features(planes: Floats) -> Floats:
@@ -106,14 +132,14 @@ def _features(planes: Floats) -> Floats:
             ),
         ]
     )
-    maps /= strength + typical
+    maps /= strength + typical / 4
     pooled = (_pooling() @ maps.reshape(len(maps), -1, count)).reshape(-1, count)
     return np.concatenate([shading.reshape(count, -1) * 0.5, pooled.T], 1)
 
 
 @cache
 def _pooling() -> Floats:
-    return blurred(np.eye(256, dtype=np.float32).reshape(-1, 16, 16), 1.5, _REGIONS).reshape(256, -1).T.copy()
+    return blurred(np.eye(256, dtype=np.float32).reshape(-1, 16, 16), 2.0, _REGIONS).reshape(256, -1).T.copy()
 
 
 @cache
@@ -131,7 +157,7 @@ def _moved(planes: Floats, generator: np.random.Generator) -> Floats:
     count = len(planes)
     draws = generator.uniform(-1, 1, (7, count)).astype(np.float32)
     maps = similarity_maps(0.3 * draws[0], np.exp(0.2 * draws[1]))
-    maps[:, :, 2] = _SHIFT * draws[2:4].T
+    maps[:, :, 2] = 0.25 * draws[2:4].T
     x, y = (maps @ grid(centres(THUMBNAIL_SIDE))).swapaxes(0, 1)
     is_black = (np.maximum(np.abs(x), np.abs(y)) > 1) & (draws[4, :, None] > 0)
     copies = np.where(is_black, 0, sampled(planes, x, y)).reshape(planes.shape)

@@ -17,9 +17,6 @@ MARK_BYTES = 32
 _FREQUENCIES = 16
 _CHUNK = 1024
 _WINDOW = 2
-_POWER = 1.25
-_SLOPE = 0.3
-_FLOOR = 0.05
 _SAME = 2e-4
 _REFERENCES = 1024
 
@@ -53,7 +50,7 @@ def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) ->
         mismatch = 1 - np.vecdot(mixtures, _signs(closest[chunk]))
         # The more a sample is like the known ones at large, the closer it must be to this one.
         usual = np.minimum(np.partition(1 - mixtures @ references.T, place)[:, place], 0.35)
-        found[chunk] = mismatch < np.maximum(usual * np.maximum(_SLOPE * usual, _FLOOR), _SAME)
+        found[chunk] = mismatch < np.maximum(usual * np.maximum(0.16 * usual, 0.025), _SAME)
     return found
 
 
@@ -93,4 +90,4 @@ def _transforms() -> tuple[Floats, Floats]:
     bits = np.frombuffer(hashlib.shake_128(b"marks").digest(_FREQUENCIES**2 * MARK_BYTES), np.uint8)
     signs = _signs(bits.reshape(-1, MARK_BYTES))
     # Pictures are weaker at higher frequencies. Making up for it lets detail count as much as layout.
-    return cosines, signs * np.hypot(steps[:, None], steps).reshape(-1, 1) ** _POWER
+    return cosines, signs * np.hypot(steps[:, None], steps).reshape(-1, 1) ** 1.25

@@ -15,27 +15,26 @@ from cnnspec.data.thumbnails import Floats
 Measure = Callable[[NDArray[np.uint8], NDArray[np.uint8]], tuple[Floats, Floats]]
 
 _LARGEST = 0.12
+_LARGEST_PLAIN = 0.04
 _COARSE = 16
 _REACH = 4
-_A0 = 0.38
-_FLOOR = 0.3
+# The blurs, in pixels, between which detail lies.
 _FINE = (0.7, 2.0)
 _POSES = [(angle, 1.0) for angle in (0, -0.22, 0.22, -0.44, 0.44)] + [(0, 0.82), (0, 1.22)]
+# A pair that matches worse than this at the coarse size is taken no further.
 _HOPELESS = 0.3
 
 
 def plain_mismatch(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     """For samples that are not pictures, value by value."""
     one, other = first.astype(np.float32), second.astype(np.float32)
-    mismatch, area = _compared(one, other, np.ones_like(one))
-    return mismatch, 0.04 * np.minimum(area / 0.55, 1) ** 3
+    return _in_place(one, other, _LARGEST_PLAIN)
 
 
 def still_mismatch(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[Floats, Floats]:
     """For whole pictures, as they lie."""
     one, other = (_detail(as_planes(side), *_FINE).reshape(first.shape) for side in (first, second))
-    mismatch, area = _compared(one, other, np.ones_like(one))
-    return mismatch, _LARGEST * np.minimum(area / 0.55, 1) ** 3
+    return _in_place(one, other, _LARGEST)
 
 
 def aligned_mismatch(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[Floats, Floats]:
@@ -48,7 +47,12 @@ def aligned_mismatch(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tup
         one, other = (_detail(side[close], *_FINE) for side in planes)
         _, mismatch[close], area[close] = _refined(one, other, maps[close], 2)
     # An affine map takes any plain bar, box or disc to any other, so those get no allowance at all.
-    return mismatch, _LARGEST * np.clip((area - _A0) / 0.16, 0, 1) ** 2 - 1e-5
+    return mismatch, _LARGEST * np.clip((area - 0.38) / 0.16, 0, 1) ** 2
+
+
+def _in_place(one: Floats, other: Floats, largest: float) -> tuple[Floats, Floats]:
+    mismatch, area = _compared(one, other, np.ones_like(one))
+    return mismatch, largest * np.minimum(area / 0.55, 1) ** 3
 
 
 def _detail(planes: Floats, fine: float, broad: float, side: int | None = None) -> Floats:
@@ -56,7 +60,7 @@ def _detail(planes: Floats, fine: float, broad: float, side: int | None = None) 
     band = blurred(planes, fine, side) - blurred(planes, broad, side)
     energy = blurred(band * band, band.shape[-1] / 14)
     edge = band.shape[-1] // 4
-    energy += _FLOOR * energy[:, edge:-edge, edge:-edge].mean((1, 2), keepdims=True) + 0.1
+    energy += 0.3 * energy[:, edge:-edge, edge:-edge].mean((1, 2), keepdims=True) + 0.1
     return band / np.sqrt(energy)
 
 
@@ -133,6 +137,7 @@ def _refined(one: Floats, other: Floats, maps: Floats, steps: int) -> tuple[Floa
             inverse = np.linalg.inv(curvature + damping[:, None, None] * np.eye(6, dtype=np.float32))
         weighted *= (target - seen)[:, None]
         pull = (weighted.reshape(2 * count, -1) @ points.T).reshape(count, 6, 1)
+        # Steps fall short while the pictures still differ, so they are lengthened.
         maps = maps + maps[:, :, :2] @ (1.3 * inverse @ pull).reshape(count, 2, 3)
     mismatch, area = _compared(target, seen, weights)
     return maps, mismatch, area / np.sqrt(np.maximum(weights.sum(1) / window.sum(), 0.6))

@@ -1,34 +1,33 @@
 """Finds the samples that are copies of one another: re-saved, resized or augmented.
 
-Descriptors propose pairs, and the likeliest are compared in detail. A pair counts only if it matches far
-better than its two samples match their background: neighbours too far down the list to be copies.
+Descriptors propose pairs, and those are compared in detail, likeliest first, for as long as copies keep
+turning up. So a set without copies costs little more than its descriptors.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnspec.data.descriptors import picture_descriptors, plain_descriptors
-from cnnspec.data.mismatch import Measure, aligned_mismatch, plain_mismatch, still_mismatch
-from cnnspec.data.neighbours import Neighbours, nearest
-from cnnspec.data.planes import ORIENTATIONS, oriented
-from cnnspec.data.thumbnails import PICTURE_RANK, THUMBNAIL_BYTES, THUMBNAIL_SIDE, Floats
+from cnnspec.data.descriptors import picture_descriptor, plain_descriptor
+from cnnspec.data.mismatch import aligned_mismatch, plain_mismatch, still_mismatch
+from cnnspec.data.neighbours import Cells, Indices, Neighbours
+from cnnspec.data.planes import ORIENTATIONS
+from cnnspec.data.thumbnails import PICTURE_RANK, THUMBNAIL_BYTES, Floats
+from cnnspec.data.verdicts import NEAR_MISS, Judge
 
-Indices = NDArray[np.intp]
-
-# More look-alikes than this, or than a quarter of the set, are a kind of picture and not copies of one.
-_BACKGROUND_RANK = 64
-_CANDIDATES = 16
+# More look-alikes than this, or than a quarter of the set, are a kind of sample and not copies of one.
+_NEIGHBOURS = 64
+_CANDIDATES = 12
 _BATCH = 512
-_CHUNK = 64
-# The search ends when this many comparisons have gone by, less `_REWARD` for each pair found.
-_PATIENCE = 2500
+# A search may spend this many comparisons, and earns `_REWARD` of them back with each pair that it finds.
+_PATIENCE = 2000
 _REWARD = 40
-_RUNGS = (0.12, 0.35, 1.0)
-_NO_COPY = 0.1
-_LENIENCE = 4
-_LOOSEST = 0.2
-_SLOPE = 0.35
-_FLOOR = 0.03
+# Where this share of the pictures have copies, the search is repeated through shifted and rotated views.
+_AUGMENTED = 0.08
+_VIEWS = np.array(
+    [[[1, 0, x], [0, 1, y]] for x in (-0.18, 0.18) for y in (-0.18, 0.18)]
+    + [[[0.95, -sine, 0], [sine, 0.95, 0]] for sine in (-0.3, 0.3)],
+    np.float32,
+)
 
 
 def near_copies(thumbnails: NDArray[np.uint8], rank: int) -> Indices:
@@ -71,94 +70,96 @@ def _distinct(thumbnails: NDArray[np.uint8]) -> tuple[Indices, Indices]:
 
 def _similar(thumbnails: NDArray[np.uint8], rank: int) -> Indices:
     count, are_pictures = len(thumbnails), rank == PICTURE_RANK
-    describe = picture_descriptors if are_pictures else plain_descriptors
-    neighbours = nearest(*describe(thumbnails), _BACKGROUND_RANK)
-    filled = np.isfinite(neighbours.distance).sum(1)
-    background = np.minimum(filled, max(count // 4, 8)) - 1
+    descriptor = (picture_descriptor if are_pictures else plain_descriptor)(thumbnails)
+    cells = Cells(descriptor.of(thumbnails), descriptor.turns)
+    neighbours = cells.nearest(_NEIGHBOURS)
+    last = np.isfinite(neighbours.distance).sum(1).clip(1, max(count // 4, 8)) - 1
+    usual = np.minimum(neighbours.distance[np.arange(count), last], 2) + 1e-6
     measures = (still_mismatch, aligned_mismatch) if are_pictures else (plain_mismatch,)
-    judges = [_Judge(measure, thumbnails, neighbours, background) for measure in measures]
-
-    samples, places = _candidates(neighbours, background)
-    pairs = np.stack([samples, neighbours.index[samples, places]], 1)
-    # Each pair's mismatch, as a multiple of the most that copies may have.
-    excess = np.full(len(pairs), np.inf, np.float32)
-    groups = np.arange(count)
-    credit = patience = _PATIENCE + count // 40
-    for at in range(0, len(pairs), _BATCH):
-        waiting = np.arange(at, min(at + _BATCH, len(pairs)))
-        for judge in judges:
-            waiting = waiting[groups[pairs[waiting, 0]] != groups[pairs[waiting, 1]]]
-            verdicts, work = judge.excess(samples[waiting], places[waiting])
-            excess[waiting] = np.minimum(excess[waiting], verdicts)
-            if len(found := waiting[verdicts < 1]):
-                groups = connected(count, groups[pairs[found]])[groups]
-            credit += _REWARD * len(found) - work // len(judges)
-        if (credit := min(credit, patience)) < 0:
-            break
-    return np.concatenate([pairs[excess < 1], _stragglers(pairs, excess, groups)])
+    search = _Search(count, [Judge(measure, thumbnails, neighbours, last) for measure in measures])
+    search.go_through(_candidates([neighbours], usual, search.groups))
+    if are_pictures and 1 - search.alone().mean() > _AUGMENTED:
+        views = [cells.nearest(_CANDIDATES // 4, descriptor.of(thumbnails, view)) for view in _VIEWS]
+        search.go_through(_candidates(views, usual, search.groups))
+    return search.found()
 
 
-def _stragglers(pairs: Indices, excess: Floats, groups: Indices) -> Indices:
-    """Where most samples have copies, one that is still alone joins its best near miss.
+def _candidates(lists: list[Neighbours], usual: Floats, groups: Indices) -> Indices:
+    """Pairs that are not in one group yet, led by those that are nearest beside their `usual` distance."""
+    listed, ratios = [], []
+    for neighbours in lists:
+        is_apart = groups[neighbours.index[:, :_CANDIDATES]] != groups[:, None]
+        samples, places = np.nonzero(is_apart & np.isfinite(neighbours.distance[:, :_CANDIDATES]))
+        listed.append(neighbours.pairs(samples, places))
+        ratios.append(neighbours.distance[samples, places] / usual[listed[-1][:, :2]].sum(1))
+    return np.concatenate(listed)[np.argsort(np.concatenate(ratios))]
 
-    One pair for each cannot chain two groups together.
+
+def _unchained(count: int, pairs: Indices, excess: Floats) -> Indices:
+    """Breaks up groups too large to be copies, weakest pairs first.
+
+    Samples that vary smoothly, such as one wave at every phase, would else chain a whole class together.
     """
-    is_alone = np.bincount(groups)[groups] == 1
-    near = np.flatnonzero(excess < 1 + (_LENIENCE - 1) * min(1, 2 * (1 - is_alone.mean())))
-    pairs = pairs[near[np.argsort(excess[near], kind="stable")]]
-    samples, first = np.unique(pairs, return_index=True)
-    return pairs[np.unique(first[is_alone[samples]] // 2)]
+    largest = np.full(count, min(max(count // 4, 8), 2 * _NEIGHBOURS))
+    pieces = largest[0] // 2
+    while True:
+        groups = connected(count, pairs)
+        is_large = np.bincount(groups)[groups] > largest
+        if not (suspect := is_large[pairs[:, 0]]).any():
+            return pairs
+        largest[is_large] = pieces
+        kept = ~suspect | (excess < np.quantile(excess[suspect], 0.8))
+        pairs, excess = pairs[kept], excess[kept]
 
 
-def _candidates(neighbours: Neighbours, background: Indices) -> tuple[Indices, Indices]:
-    """Samples and places in their lists of neighbours, those that stand out most coming first."""
-    count = len(background)
-    usual = neighbours.distance[np.arange(count), background] + 1e-6
-    samples, places = np.nonzero(np.arange(_CANDIDATES) <= background[:, None])
-    others, ways = neighbours.index[samples, places], neighbours.orientation[samples, places]
-    # A pair that both its samples list is compared once. Turns 5 and 6 undo each other; the rest, themselves.
-    ways = np.where((others < samples) & np.isin(ways, (5, 6)), 11 - ways, ways)
-    keys = (np.minimum(samples, others) * count + np.maximum(samples, others)) * ORIENTATIONS + ways
-    _, once = np.unique(keys, return_index=True)
-    samples, places, others = samples[once], places[once], others[once]
-    order = np.argsort(neighbours.distance[samples, places] / (usual[samples] + usual[others]), kind="stable")
-    return samples[order], places[order]
+class _Search:
+    """The pairs that have been compared, and the groups that they make."""
 
+    def __init__(self, count: int, judges: list[Judge]) -> None:
+        self.groups = np.arange(count)
+        self._judges = judges
+        self._seen: set[int] = set()
+        self._pairs, self._excess = [np.empty((0, 2), np.intp)], [np.empty(0, np.float32)]
 
-class _Judge:
-    """Decides by one measure. It works out a sample's background when it is first needed."""
+    def alone(self) -> NDArray[np.bool_]:
+        is_alone: NDArray[np.bool_] = np.bincount(self.groups)[self.groups] == 1
+        return is_alone
 
-    def __init__(
-        self, measure: Measure, thumbnails: NDArray[np.uint8], neighbours: Neighbours, background: Indices
-    ) -> None:
-        self._measure, self._thumbnails, self._neighbours = measure, thumbnails, neighbours
-        self._rungs = (background[:, None] * _RUNGS).astype(np.int16)
-        self._background = np.full(len(thumbnails), np.nan, np.float32)
+    def go_through(self, candidates: Indices) -> None:
+        credit = patience = _PATIENCE + len(self.groups) // 40
+        for at in range(0, len(candidates), _BATCH):
+            pairs = self._unseen(self._apart(candidates[at : at + _BATCH]))
+            for judge in self._judges:
+                if not len(pairs := self._apart(pairs)):
+                    break
+                excess, work = judge.excess(pairs)
+                self._pairs.append(pairs[excess < NEAR_MISS, :2])
+                self._excess.append(excess[excess < NEAR_MISS])
+                if len(copies := pairs[excess < 1, :2]):
+                    self.groups = connected(len(self.groups), self.groups[copies])[self.groups]
+                credit += _REWARD * len(copies) - work // len(self._judges)
+            if (credit := min(credit, patience)) < 0:
+                return
 
-    def excess(self, samples: Indices, places: Indices) -> tuple[Floats, int]:
-        """Below one where a sample is a copy of its neighbour at that place; and the comparisons it took."""
-        mismatch, limit = self._compare(samples, places)
-        close = np.flatnonzero(mismatch < np.minimum(limit * _LENIENCE, _LOOSEST))
-        ends = np.stack([samples[close], self._neighbours.index[samples[close], places[close]]], 1)
-        new = np.unique(ends[np.isnan(self._background[ends])])
-        ladder = self._compare(new.repeat(len(_RUNGS)), self._rungs[new].ravel())[0].reshape(-1, len(_RUNGS))
-        # A nearer neighbour is background too, if it is plainly no copy.
-        self._background[new] = np.where(ladder > _NO_COPY, ladder, ladder[:, -1:]).min(1)
-        usual = self._background[ends].mean(1)
-        # The more alike the background is, the further a copy must stand out from it.
-        limit = np.minimum(limit[close], usual * np.maximum(_SLOPE * usual, _FLOOR))
-        excess = np.full(len(samples), np.inf, np.float32)
-        excess[close] = (mismatch[close] + 1e-5) / np.maximum(limit, 1e-9)
-        return excess, len(samples) + ladder.size
+    def found(self) -> Indices:
+        """The copies. In a set full of them, a sample that is still alone also joins its best near miss."""
+        order = np.argsort(excess := np.concatenate(self._excess), kind="stable")
+        pairs, excess, is_alone = np.concatenate(self._pairs)[order], excess[order], self.alone()
+        allowed = 1 + (NEAR_MISS - 1) * min(1, 2 * (1 - is_alone.mean()))
+        # One pair for each such sample cannot chain two groups together.
+        samples, first = np.unique(pairs[excess < allowed], return_index=True)
+        kept = np.union1d(np.flatnonzero(excess < 1), first[is_alone[samples]] // 2)
+        return _unchained(len(is_alone), pairs[kept], excess[kept])
 
-    def _compare(self, samples: Indices, places: Indices) -> Floats:
-        first = self._thumbnails[samples]
-        planes = first.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
-        ways = self._neighbours.orientation[samples, places]
-        for way in range(1, ORIENTATIONS):
-            planes[ways == way] = oriented(planes[ways == way], way)
-        second = self._thumbnails[self._neighbours.index[samples, places]]
-        results = np.empty((2, len(samples)), np.float32)
-        for at in range(0, len(samples), _CHUNK):
-            results[:, at : at + _CHUNK] = self._measure(first[at : at + _CHUNK], second[at : at + _CHUNK])
-        return results
+    def _apart(self, pairs: Indices) -> Indices:
+        is_apart: NDArray[np.bool_] = self.groups[pairs[:, 0]] != self.groups[pairs[:, 1]]
+        return pairs[is_apart]
+
+    def _unseen(self, pairs: Indices) -> Indices:
+        """Drops what has been compared, either way round. Turns 5 and 6 undo each other; others, themselves."""
+        one, other, ways = pairs.T
+        ways = np.where((other < one) & np.isin(ways, (5, 6)), 11 - ways, ways)
+        keys = (np.minimum(one, other) * len(self.groups) + np.maximum(one, other)) * ORIENTATIONS + ways
+        rows = {key: row for row, key in enumerate(keys.tolist()) if key not in self._seen}
+        self._seen.update(rows)
+        return pairs[list(rows.values())]

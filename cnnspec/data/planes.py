@@ -55,8 +55,7 @@ def sampled(planes: Floats, x: Floats, y: Floats) -> Floats:
     left, top = np.floor(x), np.floor(y)
     x -= left
     y -= top
-    at = (top * side + left).astype(np.intp)
-    at += np.arange(len(planes))[:, None] * side**2
+    at = (top * side + left).astype(np.intp) + np.arange(len(planes))[:, None] * side**2
     flat = planes.ravel()
     upper, upper_right, lower, lower_right = (
         flat[step:].take(at, mode="wrap") for step in (0, 1, side, side + 1)

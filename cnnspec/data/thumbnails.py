@@ -27,9 +27,9 @@ def thumbnails(rows: NDArray[Any]) -> NDArray[np.uint8]:
     if rows.ndim - 1 == PICTURE_RANK:
         small = _of_pictures(values)
     elif rows.ndim - 1 == PICTURE_RANK + 1:
-        small = _pooled(values.mean(-1), _VOLUME)
+        small = _folded(_pooled(values.mean(-1), _VOLUME))
     else:
-        small = _of_signals(values.reshape(*rows.shape[:2], -1))
+        small = _folded(_of_signals(values.reshape(*rows.shape[:2], -1)))
     small = small.reshape(len(rows), THUMBNAIL_BYTES)
     low, high = small.min(1, keepdims=True), small.max(1, keepdims=True)
     is_flat = high - low <= 1e-5 * np.maximum(high, -low)
@@ -98,3 +98,9 @@ def _pooled(values: Floats, shape: tuple[int, ...]) -> Floats:
         counts = np.diff(starts, append=values.shape[axis]).clip(1).astype(np.float32)
         values = np.add.reduceat(values, starts, axis) / counts.reshape(-1, *[1] * (len(shape) - axis))
     return values
+
+
+def _folded(values: Floats) -> Floats:
+    """Lays a run of values over the square in Z-order, so that it is as smooth there as a picture is."""
+    bits = THUMBNAIL_BYTES.bit_length() - 1
+    return values.reshape(-1, *[2] * bits).transpose(0, *range(1, bits + 1, 2), *range(2, bits + 1, 2))
