@@ -153,7 +153,7 @@ def _feature_turns() -> tuple[NDArray[np.intp], Floats]:
 
 
 def _moved(planes: Floats, generator: np.random.Generator) -> Floats:
-    """Copies such as augmentation makes: rotated, zoomed and shifted, some blurred, noisy or edged in black."""
+    """Copies as augmentation makes them: rotated, zoomed and shifted; some blurred, noisy or black-edged."""
     count = len(planes)
     draws = generator.uniform(-1, 1, (7, count)).astype(np.float32)
     maps = similarity_maps(0.3 * draws[0], np.exp(0.2 * draws[1]))
@@ -162,4 +162,5 @@ def _moved(planes: Floats, generator: np.random.Generator) -> Floats:
     is_black = (np.maximum(np.abs(x), np.abs(y)) > 1) & (draws[4, :, None] > 0)
     copies = np.where(is_black, 0, sampled(planes, x, y)).reshape(planes.shape)
     copies = np.where(draws[5, :, None, None] > 0.6, blurred(copies, 0.8), copies)
-    return copies + 8 * draws[6, :, None, None] ** 3 * generator.standard_normal(planes.shape, np.float32)
+    noise: Floats = 8 * draws[6, :, None, None] ** 3 * generator.standard_normal(planes.shape, np.float32)
+    return copies + noise

@@ -17,7 +17,7 @@ MARK_BYTES = 32
 _FREQUENCIES = 16
 _CHUNK = 1024
 _WINDOW = 2
-_SAME = 2e-4
+_SAME = 3e-5
 _REFERENCES = 1024
 
 
@@ -30,7 +30,7 @@ def marks(thumbnails: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Which samples have one of the known marks, but for what saving and resizing change. None that is flat."""
+    """Which samples have a known mark, but for what saving and resizing change. No flat sample has."""
     found = np.zeros(len(thumbnails), bool)
     if not len(known_marks):
         return found
@@ -55,7 +55,7 @@ def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) ->
 
 
 def _closest(known: NDArray[np.uint8], asked: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The known mark with the fewest bits unlike each asked one, of those beside it in several sort orders."""
+    """The known mark most like each asked one, of those beside it in several sort orders."""
     known_words, asked_words = known.view(np.uint64), asked.view(np.uint64)
     best, fewest = np.zeros(len(asked), np.intp), np.full(len(asked), np.inf)
     for start in range(MARK_BYTES):
@@ -90,4 +90,5 @@ def _transforms() -> tuple[Floats, Floats]:
     bits = np.frombuffer(hashlib.shake_128(b"marks").digest(_FREQUENCIES**2 * MARK_BYTES), np.uint8)
     signs = _signs(bits.reshape(-1, MARK_BYTES))
     # Pictures are weaker at higher frequencies. Making up for it lets detail count as much as layout.
-    return cosines, signs * np.hypot(steps[:, None], steps).reshape(-1, 1) ** 1.25
+    signs *= np.hypot(steps[:, None], steps).reshape(-1, 1) ** 1.25
+    return cosines, signs

@@ -61,7 +61,8 @@ def _detail(planes: Floats, fine: float, broad: float, side: int | None = None) 
     energy = blurred(band * band, band.shape[-1] / 14)
     edge = band.shape[-1] // 4
     energy += 0.3 * energy[:, edge:-edge, edge:-edge].mean((1, 2), keepdims=True) + 0.1
-    return band / np.sqrt(energy)
+    band /= np.sqrt(energy)
+    return band
 
 
 def _compared(one: Floats, other: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -107,7 +108,7 @@ def _correlator() -> tuple[Floats, Floats, Floats, Floats]:
     maps = similarity_maps(angles, zooms)
     posed = np.hstack([waves(pose @ points) * np.clip((0.9 - radius) * 3, 0, 1) for pose in maps])
     plain = waves(points) * np.clip((1.2 - radius) * 3, 0, 1)
-    shifts = grid(np.arange(-_REACH, _REACH + 1, dtype=np.float32) * 2 / _COARSE)
+    shifts = grid(np.arange(-_REACH, _REACH + 1, dtype=np.float32) * np.float32(2 / _COARSE))
     return maps, posed, plain, waves(shifts).T.copy()
 
 
@@ -146,4 +147,5 @@ def _refined(one: Floats, other: Floats, maps: Floats, steps: int) -> tuple[Floa
 def _window(x: Floats, y: Floats) -> Floats:
     """One in the middle of a picture, and nothing at its edges and corners."""
     x, y = x * x, y * y
-    return np.clip((0.42 - x * x - y * y) * 5, 0, 1)
+    weights: Floats = np.clip((0.42 - x * x - y * y) * 5, 0, 1)
+    return weights

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnspec.data.descriptors import picture_descriptor, plain_descriptor
-from cnnspec.data.mismatch import aligned_mismatch, plain_mismatch, still_mismatch
 from cnnspec.data.neighbours import Cells, Indices, Neighbours
 from cnnspec.data.planes import ORIENTATIONS
 from cnnspec.data.thumbnails import PICTURE_RANK, THUMBNAIL_BYTES, Floats
-from cnnspec.data.verdicts import NEAR_MISS, Judge
+from cnnspec.data.verdicts import FOR_OTHERS, FOR_PICTURES, NEAR_MISS, Judge
 
 # More look-alikes than this, or than a quarter of the set, are a kind of sample and not copies of one.
 _NEIGHBOURS = 64
@@ -75,8 +74,8 @@ def _similar(thumbnails: NDArray[np.uint8], rank: int) -> Indices:
     neighbours = cells.nearest(_NEIGHBOURS)
     last = np.isfinite(neighbours.distance).sum(1).clip(1, max(count // 4, 8)) - 1
     usual = np.minimum(neighbours.distance[np.arange(count), last], 2) + 1e-6
-    measures = (still_mismatch, aligned_mismatch) if are_pictures else (plain_mismatch,)
-    search = _Search(count, [Judge(measure, thumbnails, neighbours, last) for measure in measures])
+    standards = FOR_PICTURES if are_pictures else FOR_OTHERS
+    search = _Search(count, [Judge(standard, thumbnails, neighbours, last) for standard in standards])
     search.go_through(_candidates([neighbours], usual, search.groups))
     if are_pictures and 1 - search.alone().mean() > _AUGMENTED:
         views = [cells.nearest(_CANDIDATES // 4, descriptor.of(thumbnails, view)) for view in _VIEWS]
@@ -88,7 +87,7 @@ def _candidates(lists: list[Neighbours], usual: Floats, groups: Indices) -> Indi
     """Pairs that are not in one group yet, led by those that are nearest beside their `usual` distance."""
     listed, ratios = [], []
     for neighbours in lists:
-        is_apart = groups[neighbours.index[:, :_CANDIDATES]] != groups[:, None]
+        is_apart = groups[neighbours.others[:, :_CANDIDATES]] != groups[:, None]
         samples, places = np.nonzero(is_apart & np.isfinite(neighbours.distance[:, :_CANDIDATES]))
         listed.append(neighbours.pairs(samples, places))
         ratios.append(neighbours.distance[samples, places] / usual[listed[-1][:, :2]].sum(1))
@@ -98,7 +97,7 @@ def _candidates(lists: list[Neighbours], usual: Floats, groups: Indices) -> Indi
 def _unchained(count: int, pairs: Indices, excess: Floats) -> Indices:
     """Breaks up groups too large to be copies, weakest pairs first.
 
-    Samples that vary smoothly, such as one wave at every phase, would else chain a whole class together.
+    Samples that vary smoothly, such as frames of a slow turn, would else chain a whole class together.
     """
     largest = np.full(count, min(max(count // 4, 8), 2 * _NEIGHBOURS))
     pieces = largest[0] // 2
@@ -156,8 +155,9 @@ class _Search:
         return pairs[is_apart]
 
     def _unseen(self, pairs: Indices) -> Indices:
-        """Drops what has been compared, either way round. Turns 5 and 6 undo each other; others, themselves."""
+        """Drops the pairs that have been compared, either way round."""
         one, other, ways = pairs.T
+        # Orientations 5 and 6 undo each other; the rest undo themselves.
         ways = np.where((other < one) & np.isin(ways, (5, 6)), 11 - ways, ways)
         keys = (np.minimum(one, other) * len(self.groups) + np.maximum(one, other)) * ORIENTATIONS + ways
         rows = {key: row for row, key in enumerate(keys.tolist()) if key not in self._seen}

@@ -21,14 +21,14 @@ _COMPARISONS = 20_000_000
 class Neighbours(NamedTuple):
     """One row for each sample, nearest first. A place that nothing filled is infinitely far."""
 
-    index: NDArray[np.int32]
+    others: NDArray[np.int32]
     orientation: NDArray[np.uint8]
     """How to turn the row's sample to look like this neighbour."""
     distance: Floats
 
     def pairs(self, samples: Indices, places: Indices) -> Indices:
         """Rows of a sample, its neighbour at that place, and the orientation."""
-        return np.stack([samples, self.index[samples, places], self.orientation[samples, places]], 1)
+        return np.stack([samples, self.others[samples, places], self.orientation[samples, places]], 1)
 
 
 class Cells:

@@ -23,7 +23,7 @@ def oriented(planes: NDArray[Any], orientation: int) -> NDArray[Any]:
 
 def centres(side: int) -> Floats:
     """Where the pixels of one axis lie, in a picture that reaches from -1 to 1."""
-    return (np.arange(side, dtype=np.float32) * 2 + 1) / side - 1
+    return ((np.arange(side) * 2 + 1) / side - 1).astype(np.float32)
 
 
 @cache
@@ -63,7 +63,7 @@ def sampled(planes: Floats, x: Floats, y: Floats) -> Floats:
     upper += (upper_right - upper) * x
     lower += (lower_right - lower) * x
     upper += (lower - upper) * y
-    return upper
+    return np.asarray(upper)
 
 
 def similarity_maps(angles: Floats, zooms: Floats) -> Floats:

@@ -71,7 +71,7 @@ def _resampling(length: int) -> Floats:
     step = length / THUMBNAIL_SIDE
     centres = (np.arange(THUMBNAIL_SIDE)[:, None] + 0.5) * step - 0.5
     offsets = ((np.arange(length) - centres) / max(step, 1)).astype(np.float32)
-    weights: Floats = np.sinc(offsets) * np.sinc(offsets / 2) * (np.abs(offsets) < 2)
+    weights = (np.sinc(offsets) * np.sinc(offsets / 2) * (np.abs(offsets) < 2)).astype(np.float32)
     weights /= weights.sum(1, keepdims=True)
     return weights
 

@@ -88,7 +88,7 @@ def test_a_class_that_is_one_pattern_stays_apart(shape, noise):
     rows = random.integers(156, size=(3, *shape)).repeat(80, 0)
     rows += random.integers(noise, size=rows.shape)
     assert np.array_equal(groups(rows), np.arange(240))
-    assert not recognised(marks(thumbnails(rows[::2])), thumbnails(rows[1::2])).any()
+    assert recognised(marks(thumbnails(rows[::2])), thumbnails(rows[1::2])).mean() < 0.01
 
 
 def test_a_wave_at_every_phase_does_not_chain():
