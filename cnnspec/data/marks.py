@@ -17,10 +17,7 @@ MARK_BYTES = 32
 _FREQUENCIES = 16
 _CHUNK = 1024
 _WINDOW = 2
-_POWER = 1.25
-_SLOPE = 0.3
-_FLOOR = 0.05
-_SAME = 2e-4
+_SAME = 3e-5
 _REFERENCES = 1024
 
 
@@ -33,7 +30,7 @@ def marks(thumbnails: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Which samples have one of the known marks, but for what saving and resizing change. None that is flat."""
+    """Which samples have a known mark, but for what saving and resizing change. No flat sample has."""
     found = np.zeros(len(thumbnails), bool)
     if not len(known_marks):
         return found
@@ -53,12 +50,12 @@ def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) ->
         mismatch = 1 - np.vecdot(mixtures, _signs(closest[chunk]))
         # The more a sample is like the known ones at large, the closer it must be to this one.
         usual = np.minimum(np.partition(1 - mixtures @ references.T, place)[:, place], 0.35)
-        found[chunk] = mismatch < np.maximum(usual * np.maximum(_SLOPE * usual, _FLOOR), _SAME)
+        found[chunk] = mismatch < np.maximum(usual * np.maximum(0.16 * usual, 0.025), _SAME)
     return found
 
 
 def _closest(known: NDArray[np.uint8], asked: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The known mark with the fewest bits unlike each asked one, of those beside it in several sort orders."""
+    """The known mark most like each asked one, of those beside it in several sort orders."""
     known_words, asked_words = known.view(np.uint64), asked.view(np.uint64)
     best, fewest = np.zeros(len(asked), np.intp), np.full(len(asked), np.inf)
     for start in range(MARK_BYTES):
@@ -93,4 +90,5 @@ def _transforms() -> tuple[Floats, Floats]:
     bits = np.frombuffer(hashlib.shake_128(b"marks").digest(_FREQUENCIES**2 * MARK_BYTES), np.uint8)
     signs = _signs(bits.reshape(-1, MARK_BYTES))
     # Pictures are weaker at higher frequencies. Making up for it lets detail count as much as layout.
-    return cosines, signs * np.hypot(steps[:, None], steps).reshape(-1, 1) ** _POWER
+    signs *= np.hypot(steps[:, None], steps).reshape(-1, 1) ** 1.25
+    return cosines, signs

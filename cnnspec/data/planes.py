@@ -23,7 +23,7 @@ def oriented(planes: NDArray[Any], orientation: int) -> NDArray[Any]:
 
 def centres(side: int) -> Floats:
     """Where the pixels of one axis lie, in a picture that reaches from -1 to 1."""
-    return (np.arange(side, dtype=np.float32) * 2 + 1) / side - 1
+    return ((np.arange(side) * 2 + 1) / side - 1).astype(np.float32)
 
 
 @cache
@@ -55,8 +55,7 @@ def sampled(planes: Floats, x: Floats, y: Floats) -> Floats:
     left, top = np.floor(x), np.floor(y)
     x -= left
     y -= top
-    at = (top * side + left).astype(np.intp)
-    at += np.arange(len(planes))[:, None] * side**2
+    at = (top * side + left).astype(np.intp) + np.arange(len(planes))[:, None] * side**2
     flat = planes.ravel()
     upper, upper_right, lower, lower_right = (
         flat[step:].take(at, mode="wrap") for step in (0, 1, side, side + 1)
@@ -64,7 +63,7 @@ def sampled(planes: Floats, x: Floats, y: Floats) -> Floats:
     upper += (upper_right - upper) * x
     lower += (lower_right - lower) * x
     upper += (lower - upper) * y
-    return upper
+    return np.asarray(upper)
 
 
 def similarity_maps(angles: Floats, zooms: Floats) -> Floats:
