@@ -1,6 +1,6 @@
 """A tuned hand-written PyTorch loop: channels last, fused Adam, and the data held as bytes.
 
-Usage: torch_script.py NET DATA.npz. Prints one line of JSON.
+Usage: torch_script.py NET DATA.npz [--cuda]. With `--cuda` the step is a CUDA graph. Prints one line of JSON.
 """
 
 import json
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from nets import NETS
 from torch import nn
+
+CUDA = "--cuda" in sys.argv
 
 
 class Residual(nn.Sequential):
@@ -45,6 +47,22 @@ def stack(descriptions, x):
     return modules, x
 
 
+def as_cuda_graph(step, batch):
+    indices, graph, stream = torch.arange(batch, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step(indices)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        step(indices)
+
+    def replay(chosen):
+        indices[: len(chosen)].copy_(chosen)
+        graph.replay()
+
+    return replay
+
+
 def main():
     torch.set_flush_denormal(True)
     net, data = NETS[sys.argv[1]], np.load(sys.argv[2])
@@ -57,18 +75,29 @@ def main():
     model = nn.Sequential(*modules, nn.Linear(features.shape[1], 10))
     if len(net.shape) == 3:
         model = model.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True)
+    if CUDA:
+        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+        model, images, labels = model.cuda(), images.cuda(), labels.cuda()
+    optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True, capturable=CUDA)
 
-    def epoch(order):
-        for indices in order.split(net.batch):
-            optimizer.zero_grad(set_to_none=True)
-            nn.functional.cross_entropy(model(pixels(indices)), labels[indices]).backward()
-            optimizer.step()
+    def step(indices):
+        optimizer.zero_grad(set_to_none=True)
+        nn.functional.cross_entropy(model(pixels(indices)), labels[indices]).backward()
+        optimizer.step()
 
-    epoch(torch.arange(5 * net.batch))
-    started = time.perf_counter()
-    epoch(torch.randperm(len(images)))
-    seconds = time.perf_counter() - started
+    if CUDA:
+        step = as_cuda_graph(step, net.batch)
+
+    def epoch(samples):
+        started = time.perf_counter()
+        for indices in torch.randperm(samples, device=images.device).split(net.batch):
+            step(indices)
+        if CUDA:
+            torch.cuda.synchronize()
+        return time.perf_counter() - started
+
+    epoch(len(images) if CUDA else 5 * net.batch)
+    seconds = epoch(len(images))
     statistics = sum(buffer.numel() for buffer in model.buffers() if buffer.is_floating_point())
     print(json.dumps({"seconds": seconds, "params": sum(p.numel() for p in model.parameters()) + statistics}))
 

@@ -95,7 +95,7 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
             data = data_summary(survey, shape, own.fit or "stretch", aside.reading, group, value_range)
     if arguments.json:
         return result.to_json() | ({"data": data} if data else {})
-    _show(result, data, arguments)
+    _show(result, data, options, arguments)
     return {"ok": result.ok}
 
 
@@ -110,7 +110,7 @@ def _fix(name: str, spec: Spec, options: Options) -> CheckResult:
     return result
 
 
-def _show(result: CheckResult, data: Report | None, arguments: argparse.Namespace) -> None:
+def _show(result: CheckResult, data: Report | None, options: Options, arguments: argparse.Namespace) -> None:
     name, paint = result.spec.main.source.name, paint_for(sys.stdout)
     if result.network:
         width = shutil.get_terminal_size().columns
@@ -127,6 +127,12 @@ def _show(result: CheckResult, data: Report | None, arguments: argparse.Namespac
     sys.stdout.flush()
     print_diagnostics(result.diagnostics, sys.stderr)
     if errors := [found for found in result.diagnostics if found.severity == "error"]:
-        fixable = sum(any(fix.certain for fix in error.fixes) for error in errors)
-        offer = f"; `cnnspec check --fix` mends {fixable}" if fixable and not arguments.fix else ""
+        from cnnspec.compiler.editing import fix
+
+        fixable = len(fix(result.spec, options)[1]) if any(f.certain for e in errors for f in e.fixes) else 0
+        offer = (
+            f"; `cnnspec check --fix` mends {min(fixable, len(errors))}"
+            if fixable and not arguments.fix
+            else ""
+        )
         write(f"{name}: {len(errors)} error{'s' * (len(errors) > 1)}{offer}", sys.stderr)

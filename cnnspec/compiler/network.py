@@ -71,10 +71,6 @@ class Network:
         return sum(node.macs for node in self.layers)
 
     @property
-    def has_rescale(self) -> bool:
-        return any(node.kind == "rescale" for node in self.layers)
-
-    @property
     def rescales_input(self) -> bool:
         """Whether every path from the input meets a `rescale` before a layer that its scale matters to."""
         unscaled = {INPUT}

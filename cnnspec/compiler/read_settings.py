@@ -128,7 +128,8 @@ def _unknown_setting(block: str, head: Name) -> Mistake:
     name, known = head.text.lower(), FORMS[block]
     message = f"`{block}` has no setting {quoted(head.text)}"
     if _RESPELLED.get(name) in known:
-        fix = Fix.replace(head.span, _RESPELLED[name], certain=True)
+        # Keras's `rotation` is in turns, and `rotate` in degrees.
+        fix = Fix.replace(head.span, _RESPELLED[name], certain=name != "rotation")
         return Mistake(
             "unknown-setting", message, head.span, help=f"did you mean `{_RESPELLED[name]}`?", fixes=[fix]
         )

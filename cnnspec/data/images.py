@@ -1,6 +1,7 @@
 """Reads image files, fitted to a model's input. The only place where that happens."""
 
 import math
+import threading
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -63,6 +64,10 @@ class Picture:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Pillow warns of odd metadata, and of sizes that we judge ourselves."""
+    # The filters are the whole process's, and two threads that swapped them would restore each other's.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield

@@ -9,7 +9,7 @@ import platformdirs
 
 from cnnspec.data.arrays import read_npz
 from cnnspec.data.samples import ArraySamples, Found, Part
-from cnnspec.errors import DataError
+from cnnspec.errors import DataError, FrameworkError
 
 Download = Callable[[str, Path], None]
 """Fetches the named set and writes it to the path, as an `.npz` with Keras's keys."""
@@ -63,6 +63,8 @@ def read_named(name: str, download: Download | None) -> Found:
             raise DataError(f"{name} is not on this machine; `cnnspec train` downloads it. {way_out}")
         try:
             download(name, path)
+        except FrameworkError:
+            raise
         except Exception as error:  # Keras raises a bare Exception when it is offline.
             raise DataError(f"{name} could not be downloaded ({error}). {way_out}") from error
     found = read_npz(path)

@@ -82,6 +82,9 @@ def sequential(before: str, rows: Sequence[tuple[Any, str]], depth: int = 1) -> 
 def model_function(program: Program, summary: str) -> list[str]:
     lines = ["def build_model() -> keras.Model:", f'    """{summary}"""']
     start, steps = Call("Input", {"shape": program.input_shape}), program.steps
+    if len(steps) > 800:
+        limit = f"    sys.setrecursionlimit({len(steps) + 1000})  # Keras walks a model by recursion."
+        lines += ["    import sys", "", limit]
     before = [INPUT, *(step.name for step in steps)]
     if all(step.inputs == (name,) for step, name in zip(steps, before, strict=False)):
         rows = [(step.call, show(step.output_shape)) for step in steps]

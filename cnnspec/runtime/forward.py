@@ -7,7 +7,7 @@ from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import MAX_POOLS, is_observed, owner_of
 from cnnspec.layers.call import Shape
-from cnnspec.runtime.build import construct
+from cnnspec.runtime.build import all_layers, construct
 from cnnspec.runtime.framework import channels_last, keras
 
 Tensor = Any
@@ -48,7 +48,7 @@ class Forward:
         self._model, self._program, self._has_filler = model, rewritten, has_filler
         self.has_stock_max_pool = any(step.call.target in MAX_POOLS for step in rewritten.steps)
         self._twins: list[tuple[Any, Any]] = []
-        self._layers = {layer.name: layer for layer in model.layers}
+        self._layers = {layer.name: layer for layer in all_layers(model)}
         self._calls = {step.name: step.call for step in written.steps}
         shapes = {INPUT: rewritten.input_shape} | {step.name: step.output_shape for step in rewritten.steps}
         self._operations = {

@@ -1,6 +1,7 @@
 """The gradient call and the loop on JAX, over every device that it sees, on one machine or many."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,6 +20,7 @@ from cnnspec.runtime.step import Batch, State, Stepper
 Step = Callable[[State, Batch], tuple[State, Tensor]]
 
 _CACHE_BYTES = 1 << 30
+_compiling = threading.Lock()
 _ON_DEVICE = "on_device"
 # The whole loop as one CUDA graph, in which kernels that do not depend on each other run side by side.
 _CUDA_GRAPH = {
@@ -104,7 +106,7 @@ def _repeated(step: Step, state: State, batches: Batch, steps: Tensor) -> tuple[
 
 
 def _compile(lowered: Any, as_cuda_graph: bool) -> Any:
-    with _own_compile_cache():
+    with _compiling, _own_compile_cache():
         if as_cuda_graph:
             with suppress(jax.errors.JaxRuntimeError):  # An older XLA lacks some of the options.
                 return lowered.compile(_CUDA_GRAPH)

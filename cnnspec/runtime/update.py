@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from cnnspec.compiler.settings import Choice
+from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
 from cnnspec.runtime.muon import MAX_STRIP, Muon
@@ -52,7 +53,7 @@ def _hidden_kernels(model: Any) -> list[int]:
     """Muon suits matrices that mix channels inside the net: not the classifier, nor depthwise filters."""
     mixing = [
         variable
-        for layer in model.layers
+        for layer in all_layers(model)
         if not type(layer).__name__.startswith("Depthwise")
         for variable in layer.trainable_variables
         if variable.name in ("kernel", "pointwise_kernel")

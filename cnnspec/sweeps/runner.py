@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from cnnspec.errors import DataError, RunError
 from cnnspec.report.sweep_results import Variant, ranked
+from cnnspec.runtime.startup import gpu_fallback_note
 from cnnspec.sweeps.checking import Checker
 from cnnspec.sweeps.ledger import Ledger
 from cnnspec.sweeps.progress import SweepWatcher
@@ -27,6 +28,8 @@ class Runner:
 
         self._checker, self._ledger, self._watcher, self._optimize = checker, ledger, watcher, optimize
         self.device = find_device()
+        if not self.device.is_gpu and (note := gpu_fallback_note()):
+            watcher.inner.note(note)
         self._loaded: dict[Variant, Fitting] = {}
         for saved in ledger.begun:
             self._recorded(Variant(saved["values"]), ledger.folder_of(saved["number"]))

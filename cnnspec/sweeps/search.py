@@ -5,6 +5,7 @@ trials that were done, so it goes on exactly where it was.
 """
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,16 +22,18 @@ from cnnspec.sweeps.runner import Runner
 from cnnspec.sweeps.space import Axis, Range, Space, Values
 
 _MOST_DRAWS = 500
+_setting_verbosity = threading.RLock()
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(before)
+    with _setting_verbosity:
+        before = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            yield
+        finally:
+            optuna.logging.set_verbosity(before)
 
 
 def _distribution(axis: Axis) -> BaseDistribution:

@@ -67,8 +67,8 @@ def score_factor(probabilities: Array, labels: Array) -> float:
     return low
 
 
-def scale_scores(model: Any, steps: Sequence[str], factor: float) -> None:
-    for name in steps:
-        for weight in model.get_layer(name).weights:
-            if weight.name in _SCALED_WEIGHTS:
-                weight.assign(weight.numpy() * factor)
+def scale_scores(layers: Sequence[Any], program: Program, factor: float) -> None:
+    names = last_weighted_steps(program)
+    for weight in (weight for layer in layers if layer.name in names for weight in layer.weights):
+        if weight.name in _SCALED_WEIGHTS:
+            weight.assign(weight.numpy() * factor)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cnnspec.data.model_card import ModelCard, add_card
+from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.inference import class_probabilities, split_answers
 from cnnspec.training import record
-from cnnspec.training.calibration import last_weighted_steps, scale_scores, score_factor
+from cnnspec.training.calibration import scale_scores, score_factor
 from cnnspec.training.fitting import Fitting
 from cnnspec.training.folder import FORMAT, METRICS, Folder
 from cnnspec.training.plan import Plan
@@ -34,7 +35,7 @@ def _calibrate(model: Any, plan: Plan, card: ModelCard) -> None:
     most = _CALIBRATED_SCORES // len(card.classes)
     some = validation.subset(np.sort(np.argsort(validation.keys)[:most]))
     factor = score_factor(class_probabilities(model, card, some.chunks(), len(some)), some.labels)
-    scale_scores(model, last_weighted_steps(plan.program), factor)
+    scale_scores(all_layers(model), plan.program, factor)
 
 
 def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:

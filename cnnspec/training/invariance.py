@@ -74,7 +74,8 @@ def safe_augment(train: Split, shift: int) -> Augment:
     each = min(budget // len(classes), _MOST_OF_A_CLASS)
     members = [distinct[labels == label] for label in classes]
     first = _gather(train, [indices[:each] for indices in members], shift)
-    flips = _tells_apart(first.even, first.error) and not _needs_handedness(first)
+    # Where position tells the class, as in a spectrogram, the axes mean something that a mirror would undo.
+    flips = _tells_apart(first.even, first.error) and not (_needs_handedness(first) or _needs_position(first))
     shifts = shift > 0 and _tells_apart(first.placeless, first.error) and not _needs_position(first)
 
     # Many classes leave few samples for each, so the most doubtful get a closer look.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cnnspec.errors import Interrupted, MissingExtraError, RunError, UsageError
 from cnnspec.runtime.hosts import Hosts
-from cnnspec.runtime.startup import request_backend
+from cnnspec.runtime.startup import gpu_fallback_note, request_backend
 from cnnspec.training import format_1, record
 from cnnspec.training.folder import RECORD, Folder, fresh_folder
 from cnnspec.training.plan import Plan, make_plan
@@ -116,6 +116,8 @@ def _carry_out(
     from cnnspec.training.fitting import Fitting
 
     device = find_device()
+    if not device.is_gpu and (note := gpu_fallback_note()):
+        watcher.note(note)
     with team.together():
         earlier = earlier_precision(folder) if folder else None
     plan = plan.for_device(*team.from_leader([device.has_fast_bfloat16, earlier]))

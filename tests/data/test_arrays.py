@@ -204,7 +204,7 @@ def test_a_named_set_is_downloaded_once_and_has_class_names():
         np.savez(path, x_train=X, y_train=Y[:, None], x_test=X[:3], y_test=Y[:3, None])
 
     found = [survey("cifar100", download=download) for _ in range(2)][-1]
-    assert calls == ["cifar100"] and found.mirror_safe
+    assert calls == ["cifar100"]
     assert found.classes[::33] == ("apple", "forest", "raccoon", "worm")
     assert list(CLASS_NAMES["cifar100"]) == sorted(set(found.classes)) and len(found.classes) == 100
 

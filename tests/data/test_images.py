@@ -32,9 +32,9 @@ def test_every_format_gives_the_picture(tmp_path, kind, mode):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
-def test_sixteen_bits_are_scaled_not_clipped(tmp_path, kind):
-    grey = noise(0, (6, 6))
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "a", kind)
+def test_sixteen_bits_are_all_kept(tmp_path, kind):
+    grey = noise(0, (6, 6)).astype(np.uint16) * 251
+    Image.fromarray(grey).save(tmp_path / "a", kind)
     assert (shown(tmp_path / "a", (6, 6, 1))[..., 0] == grey).all()
 
 
@@ -57,7 +57,9 @@ def test_a_large_jpeg_decoded_small_is_the_same_picture(tmp_path):
     photo = Image.fromarray(noise(1, (6, 8, 3))).resize((800, 600), Image.Resampling.BICUBIC)
     photo.save(tmp_path / "a.jpg", quality=95)
     plain = np.asarray(Image.open(tmp_path / "a.jpg").resize((48, 48), Image.Resampling.BILINEAR))
-    assert np.abs(shown(tmp_path / "a.jpg", (48, 48, 3)) - plain).mean() < 1.5
+    quick = read_image(tmp_path / "a.jpg", (48, 48, 3), "stretch", "training")
+    assert quick.reduced and np.abs(quick.pixels.astype(int) - plain).mean() < 1.5
+    assert (shown(tmp_path / "a.jpg", (48, 48, 3)) == plain).all()
 
 
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):

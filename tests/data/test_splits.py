@@ -19,7 +19,7 @@ def members(split):
 
 
 def test_validation_is_stratified_and_seeded():
-    first, again, other = (loaded(((X, Y), (X[:9] // 2, Y[:9])), seed=seed) for seed in (0, 0, 1))
+    first, again, other = (loaded(((X, Y), (noise(1, (9, 6, 6)), Y[:9])), seed=seed) for seed in (0, 0, 1))
     assert np.bincount(first.validation.labels).tolist() == [30, 10] and len(first.train) == 360
     assert members(first.validation) == members(again.validation) != members(other.validation)
     assert loaded((X, Y), validation=0).validation is None

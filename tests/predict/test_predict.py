@@ -108,13 +108,20 @@ def test_pixels_reach_the_model_on_the_scale_it_was_trained_on(trained, tmp_path
     brightness = keras.Sequential([keras.Input((192,)), keras.layers.Dense(1, kernel_initializer="ones")])
     brightness.set_weights([np.full((192, 1), 1 / 192 / peak), np.zeros(1)])
     card = replace(
-        trained.run.card, classes=("dark", "light"), head="sigmoid", input_shape=(192,), value_scale=1 / peak
+        trained.run.card,
+        classes=("dark", "light"),
+        head="sigmoid",
+        input_shape=(192,),
+        value_scale=1 / peak,
+        whites={},
+        whole=peak > 1,
+        dimmest=peak,
     )
     grey = np.full((20, 20, 3), 204, np.uint8)
     for given in (write_image(tmp_path / "a.png", grey), grey, grey / 255, grey / 255 * peak):
         (result,) = cnnspec.predict(SimpleNamespace(card=card, model=brightness), given)
         assert (result.label, result.confidence) == ("light", pytest.approx(0.8, abs=1e-4))
-    with pytest.raises(DataError, match="cannot take image files"):
+    with pytest.raises(DataError, match="not plain pixels"):
         cnnspec.predict(SimpleNamespace(card=replace(card, bounded=False)), tmp_path / "a.png")
 
 
@@ -131,7 +138,7 @@ def test_a_model_that_holds_code_is_refused(trained, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("card", "message"), [("{", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 2}', "format 2")]
+    ("card", "message"), [("{", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 9}', "format 9")]
 )
 def test_a_damaged_card_is_refused(tmp_path, card, message):
     with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:

@@ -7,13 +7,15 @@ array (count, side, side, 3) in 0..1. It returns pictures and labels.
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cnnspec.data.dataset import decode
+from cnnspec.data.decoding import decode, encoding_for
 from cnnspec.data.survey import survey
 
 
 def split_of(source, shape=None):
     found = survey(source)
-    return decode(found, shape or found.shape, "stretch", found.classes, None).splits["train"]
+    return decode(
+        found, encoding_for(found, shape or found.shape, "stretch"), found.classes, None, settle_scale=True
+    ).splits["train"]
 
 
 def glyph(*rows):
