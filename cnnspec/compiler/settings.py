@@ -44,7 +44,7 @@ class TrainSettings:
     validation: float | None = None
     seed: int | None = None
     label_smoothing: float | None = None
-    calibrate: bool | None = None
+    calibration: Literal["temperature", "none"] | None = None
     class_weight: Literal["balanced", "none"] | None = None
     fit: Literal["stretch", "pad", "crop"] | None = None
     scaling: Literal["unit", "standard"] | None = None

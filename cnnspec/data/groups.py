@@ -37,9 +37,17 @@ def grouped(splits: Mapping[SplitName, Split], survey: Survey, asked: str | None
     pairs = [
         _equal(np.concatenate([getattr(split, kind) for split in every])) for kind in ("keys", "identities")
     ]
+    notes = []
     if asked != NO_GROUPS:
-        pairs.append(_near_copies(np.concatenate([s.thumbnails for s in every]), every[0].stored.rank))
-    notes = _copy_notes(every[0], connected(count, np.concatenate(pairs))[: len(every[0])])
+        alike = _near_copies(np.concatenate([split.thumbnails for split in every]), every[0].stored.rank)
+        if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].labels):
+            notes.append(
+                "Within most classes all samples look alike, so the score tells only how well the model knows "
+                "those very looks. Only identical samples are kept on one side of a split."
+            )
+        else:
+            pairs.append(alike)
+    notes += _copy_notes(every[0], connected(count, np.concatenate(pairs))[: len(every[0])])
     if column := group_column(survey.columns[first], survey.labels[first], asked):
         values = np.concatenate(
             [
@@ -57,6 +65,14 @@ def grouped(splits: Mapping[SplitName, Split], survey: Survey, asked: str | None
     groups = np.split(connected(count, np.concatenate(pairs)), starts)
     regrouped = {name: replace(splits[name], groups=own) for name, own in zip(splits, groups, strict=True)}
     return Grouped(regrouped, column, tuple(notes))
+
+
+def _is_one_look_a_class(groups: Array, labels: Array) -> bool:
+    """Then the likeness is what defines a class, and no split could keep it on one side."""
+    (classes, _), sizes = np.unique(np.stack([labels, groups]), axis=1, return_counts=True)
+    totals = np.bincount(labels)
+    is_whole_class = (sizes >= 0.9 * totals[classes]) & (sizes > 2)
+    return bool(2 * is_whole_class.sum() > np.count_nonzero(totals))
 
 
 def _equal(values: Array) -> Array:

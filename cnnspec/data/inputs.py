@@ -182,6 +182,6 @@ def _is_one(shape: tuple[int, ...], encoding: Encoding) -> bool:
         or (*shape, 1) == picture
     ):
         return len(shape) > 0
-    if len(picture) != 3 or math.prod(shape[1:]) == math.prod(picture):
+    if len(picture) != 3 or shape[1:] in (encoding.shape, picture[:-1], (math.prod(picture),)):
         return False
     return len(shape) == 2 or (len(shape) == 3 and shape[-1] in (1, 3, 4, picture[-1]))

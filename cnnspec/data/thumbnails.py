@@ -49,8 +49,9 @@ def _as_floats(rows: NDArray[Any]) -> Floats:
         flat = np.where(is_finite, flat, np.nan_to_num(lowest, posinf=0))
     # Single precision would lose a signal under a large offset. Halves cannot overflow.
     flat *= 0.5
-    flat -= flat.min(1, keepdims=True)
-    highest = flat.max(1, keepdims=True)
+    # A signal's lowest value may be a missing-value code, under which it would be lost as well.
+    flat -= np.median(flat, 1, keepdims=True) if rows.ndim <= PICTURE_RANK else flat.min(1, keepdims=True)
+    highest = np.abs(flat).max(1, keepdims=True)
     flat /= np.where(highest > 0, highest, 1)
     return flat.astype(np.float32, copy=False).reshape(rows.shape)
 

@@ -52,7 +52,7 @@ class Outcome:
 
     @property
     def is_calibrated(self) -> bool:
-        return bool(self.settings.calibrate)
+        return self.settings.calibration == "temperature"
 
     @property
     def stopped_early(self) -> bool:

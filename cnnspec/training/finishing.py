@@ -41,7 +41,7 @@ def _calibrate(model: Any, plan: Plan, card: ModelCard) -> None:
 def finish(fitting: Fitting, folder: Folder | None, watcher: Watcher) -> Run:
     plan, model, test = fitting.plan, fitting.final_model(), fitting.plan.dataset.test
     card = card_of(plan)
-    if plan.settings.calibrate:
+    if plan.settings.calibration == "temperature":
         _calibrate(model, plan, card)
     if folder:
         save_model(folder, model, card)

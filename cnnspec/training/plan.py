@@ -180,14 +180,14 @@ def make_plan(
         has_batch_norm=BATCH_NORM in targets,
         safe_augment=tolerated,
         suits_unit_scaling=suits_unit or rescales,
-        can_calibrate=is_old or (not obstacle and asked.calibrate is not False),
+        can_calibrate=is_old or (not obstacle and asked.calibration != "none"),
     )
     settings, augment = complete(asked, header.augment, task)
     settings = replace(settings, data=_address(found, request), group=asked.group or dataset.group)
     if is_old:
-        settings = replace(settings, calibrate=None, group=None)
+        settings = replace(settings, calibration=None, group=None)
     elif obstacle:
-        settings = replace(settings, calibrate=None)
+        settings = replace(settings, calibration=None)
     notes: list[str] = []
     if rescales:
         scaling = None
@@ -196,7 +196,8 @@ def make_plan(
         notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
     else:
         scaling = Scaling(dataset.value_scale)
-    if obstacle and (asked.calibrate or asked.optimizer is None) and not is_old:
+    is_wanted = asked.calibration == "temperature" or not (asked.optimizer or asked.calibration or is_old)
+    if obstacle and is_wanted:
         notes.append(f"Confidence is not calibrated, since {obstacle}.")
     has_white = is_old or (suits_unit and dataset.encoding.peak is not None)
     return Plan(

@@ -59,7 +59,7 @@ def complete(settings: TrainSettings, augment: Augment | None, task: Task) -> tu
         schedule=Choice("linear", {"warmup": 0.05}),
         # Smoothing holds confidence down, so it is used only where calibration can undo that.
         label_smoothing=0.1 if task.can_calibrate else 0.0,
-        calibrate=task.can_calibrate or None,
+        calibration="temperature" if task.can_calibrate else None,
         scaling="standard",
         # Keras's 0.99 needs hundreds of steps to forget the statistics of weights that are long gone.
         bn_momentum=0.9 if task.has_batch_norm else None,

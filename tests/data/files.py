@@ -10,7 +10,9 @@ from cnnspec.data.survey import survey
 
 
 def noise(seed, shape=(8, 8, 3)):
-    return np.random.default_rng(zlib.crc32(str(seed).encode())).integers(0, 256, shape, np.uint8)
+    return np.random.default_rng(zlib.crc32(str(seed).encode(errors="replace"))).integers(
+        0, 256, shape, np.uint8
+    )
 
 
 def write_image(path, pixels=None):

@@ -124,3 +124,10 @@ def test_copies_do_not_narrow_the_interval():
 
     assert interval(4, PATIENTS) == pytest.approx(interval(1, None))
     assert interval(4, np.arange(120)) == interval(4, None)
+
+
+def test_classes_that_are_each_one_look_can_still_be_tested():
+    looks = np.stack([Image.fromarray(noise(n, (6, 6))).resize((24, 24), 3) for n in range(12)]) * 0.9
+    labels = np.arange(120) % 12
+    dataset = loaded((looks[labels] + noise(0, (120, 24, 24)) / 99, labels))
+    assert len(dataset.test) == 18 and "all samples look alike" in said(dataset)

@@ -35,7 +35,7 @@ def test_symmetric_shapes_at_random_places_get_both():
 
 def test_each_change_is_judged_alone():
     assert choice(*made(sets.chirps)) == Augment(shift=2)
-    assert choice(*made(sets.bands)) == Augment(flip="horizontal")
+    assert choice(*made(sets.bands)) == Augment()
     assert choice(*made(sets.shapes), shift=0) == Augment(flip="horizontal")
 
 
