@@ -83,9 +83,9 @@ def _of_signals(signals: Floats) -> Floats:
     small = _pooled(signals.swapaxes(1, 2), (channels, min(length, max(THUMBNAIL_BYTES // channels, 1))))
     if small.shape[2] < _FEWEST_VALUES:
         small = small.reshape(len(small), 1, -1)
-    size = np.abs(small).max(2, keepdims=True)
-    small = small - np.median(small, axis=2, keepdims=True)
-    small[np.abs(small) <= 1e-6 * size] = 0
+    middle = np.median(small, axis=2, keepdims=True)
+    small = small - middle
+    small[np.abs(small) <= 1e-6 * np.abs(middle)] = 0
     spread = np.quantile(np.abs(small), 0.75, axis=2, keepdims=True)
     spread = np.where(spread > 0, spread, np.abs(small).max(2, keepdims=True))
     small = np.arcsinh(small / np.where(spread > 0, spread, 1))

@@ -68,7 +68,7 @@ def test_rare_spikes_are_signal_and_are_not_clipped():
 
 def test_the_saved_model_clips_missing_value_codes(tmp_path):
     x = with_codes(waves() * 1e-4, -99999)
-    run = cnnspec.train(SIGNAL_NET, (x, LABELS), epochs=6, augment="noise 0.05", out=tmp_path / "run")
+    run = cnnspec.train(SIGNAL_NET, (x, LABELS), epochs=20, augment="noise 0.05", out=tmp_path / "run")
     assert run.test_accuracy > 0.9 and "-99999 lie far outside" in " ".join(run.metrics["notes"])
     assert (np.asarray(run.model(x[::40])).argmax(1) == LABELS[::40]).mean() > 0.8
     cnnspec.export(tmp_path / "run", tmp_path / "net.py")
