@@ -1,7 +1,9 @@
 """The GPU path: its losses beside the CPU's, and its speed beside `model.fit` and PyTorch's CUDA graphs.
 
 Needs JAX and Keras but not TensorFlow. PyTorch is compared if it is installed, and `cifar10-94.cnn` is
-trained if CIFAR-10 is in CNNSPEC_DATA. Targets: three-conv at 10x `model.fit` and 2x PyTorch; 94% on CIFAR-10.
+trained if CIFAR-10 is in CNNSPEC_DATA.
+
+Targets: three-conv at 10x `model.fit` and 2x PyTorch, and 94% on CIFAR-10.
 """
 
 import argparse

@@ -127,7 +127,8 @@ def _require_own_samples(before: Split, after: Split, classes: Sequence[str], gr
         way_out = "" if group == NO_GROUPS else ", or say `group none` if they are not truly alike"
         raise DataError(
             f"every training sample of {listed(classes[number] for number in lost)} is shared with the "
-            f"test or validation split, so no score would be honest. Give the data without those splits{way_out}"
+            f"test or validation split, so no score would be honest. "
+            f"Give the data without those splits{way_out}"
         )
 
 

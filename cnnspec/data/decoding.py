@@ -10,6 +10,7 @@ from cnnspec.data.fitting import FIT_VERBS, Fit, fitted_shape, layout_of
 from cnnspec.data.headings import by_heading, model_order
 from cnnspec.data.image_cache import sizes_in_words, store_images
 from cnnspec.data.labels import is_number, match_classes
+from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.rows import Stored
 from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples, SplitName
 from cnnspec.data.scale import Scale
@@ -47,6 +48,7 @@ def encoding_for(survey: Survey, shape: Shape, fit: Fit) -> Encoding:
     return replace(encoding, headings=model_order(first.headings), origin=origin)
 
 
+@one_blas_thread()
 def decode(
     survey: Survey,
     encoding: Encoding,
@@ -89,6 +91,7 @@ def decode(
     return Decoded(splits, encoding, unreadable, tuple(dict.fromkeys(filter(None, [*survey.notes, *notes]))))
 
 
+@one_blas_thread()
 def in_full(split: Split, encoding: Encoding, progress: Progress | None) -> Split:
     """The split with the pixels that `predict` gets, if some of its JPEGs were decoded at a reduced size."""
     reduced = split.stored.reduced

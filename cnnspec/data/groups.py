@@ -10,6 +10,7 @@ from xxhash import xxh3_128
 
 from cnnspec.data.group_column import NO_GROUPS, group_column, group_values
 from cnnspec.data.near_copies import connected, near_copies
+from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.rows import cache_folder, forget_unused, room_for
 from cnnspec.data.samples import Array, SplitName
 from cnnspec.data.split import Split
@@ -30,6 +31,7 @@ class Grouped:
     notes: tuple[str, ...]
 
 
+@one_blas_thread()
 def grouped(splits: Mapping[SplitName, Split], survey: Survey, asked: str | None) -> Grouped:
     """Joins identical samples and, unless `asked` is `none`, near-copies and those that a column joins."""
     first, every = next(iter(splits)), list(splits.values())
@@ -42,8 +44,8 @@ def grouped(splits: Mapping[SplitName, Split], survey: Survey, asked: str | None
         alike = _near_copies(np.concatenate([split.thumbnails for split in every]), every[0].stored.rank)
         if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].labels):
             notes.append(
-                "Within most classes all samples look alike, so the score tells only how well the model knows "
-                "those very looks. Only identical samples are kept on one side of a split."
+                "Within most classes all samples look alike, so the score tells only how well the model "
+                "knows those very looks. Only identical samples are kept on one side of a split."
             )
         else:
             pairs.append(alike)
@@ -132,8 +134,7 @@ def without_leaks(found: Grouped) -> Grouped:
         if count := int(leaking.sum()):
             names = listed(map(found.splits[second].name, indices.tolist()), 3)
             notes.append(
-                f"Left out {counted(count, f'{first} sample')} that the {second} split shares: "
-                f"{why} its {names}."
+                f"Left out {counted(count, f'{first} sample')} that the {second} split shares: {why} {names}."
             )
             splits[first] = splits[first].subset(~leaking)
     return Grouped(splits, found.column, tuple(notes))

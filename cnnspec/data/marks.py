@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.planes import centres, unit
 from cnnspec.data.thumbnails import THUMBNAIL_SIDE, Floats
 
@@ -21,6 +22,7 @@ _SAME = 3e-5
 _REFERENCES = 1024
 
 
+@one_blas_thread()
 def marks(thumbnails: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The signs of fixed random mixtures of a thumbnail's low frequencies."""
     found = np.empty((len(thumbnails), MARK_BYTES), np.uint8)
@@ -29,6 +31,7 @@ def marks(thumbnails: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return found
 
 
+@one_blas_thread()
 def recognised(known_marks: NDArray[np.uint8], thumbnails: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """Which samples have a known mark, but for what saving and resizing change. No flat sample has."""
     found = np.zeros(len(thumbnails), bool)

@@ -8,7 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from cnnspec.errors import DataError
 
@@ -17,6 +20,25 @@ Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+_limiting = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many small matrix products, on which BLAS's threads wait a hundredfold if a core is busy."""
+    with _limiting:
+        # Only the first of several threads knows the limit to go back to.
+        _blas_limits.append(_blas_limits[0] if _blas_limits else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
 
 
 def usable_cores() -> int:

@@ -115,12 +115,16 @@ def _onnx(model: Any, path: Path, sample: Any) -> Any:
 
 def _litert(model: Any, path: Path, sample: Any) -> Any:
     import tensorflow as tf
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # Keras would also allow TensorFlow's operations, which LiteRT's runtime does not have.
     own_operations = {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}
     model.export(str(path), format="litert", verbose=False, target_spec=own_operations)
-    runner = Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    # The default delegate announces itself on standard error.
+    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    runner = Interpreter(
+        model_content=path.read_bytes(), experimental_op_resolver_type=plain
+    ).get_signature_runner()
     (result,) = runner(**dict.fromkeys(runner.get_input_details(), sample)).values()
     return result
 

@@ -143,5 +143,5 @@ class Fitting:
         if not isfinite(value):
             raise DivergedError(
                 f"the loss became NaN or infinite in epoch {epoch}. "
-                "Lower the optimizer's `lr`, or check the input's scale"
+                "Lower the learning rate (the optimizer's `lr`), or check the input's scale"
             )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cnnspec.compiler.settings import Augment
+from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.samples import Array
 from cnnspec.data.split import Split
 from cnnspec.training.picture_features import (
@@ -54,6 +55,7 @@ class Evidence(NamedTuple):
     """The standard error of an area at chance."""
 
 
+@one_blas_thread()
 def safe_augment(train: Split, shift: int) -> Augment:
     """A horizontal flip and a shift of up to `shift` pixels, each only if the data shows it harmless."""
     if (side := min(train.shape[:2])) < _SMALLEST_SIDE:

@@ -80,7 +80,7 @@ def test_a_patient_stays_on_one_side(tmp_path, form, labels):
     ],
 )
 def test_which_heading_plainly_names_groups(headings, chosen):
-    columns = dict.fromkeys(headings, list(map(str, PATIENTS)))
+    columns = {key: list(map(str, PATIENTS)) for key in headings}
     assert group_column(columns, PATIENTS % 2, None) == chosen
 
 

@@ -92,7 +92,7 @@ def test_a_rising_loss_is_no_overfitting_where_confidence_is_set_otherwise():
     epochs = [(0.9, 0.95, 0.1), (0.99, 0.96, 0.2), (1, 0.96, 0.3)]
     assert fitness(run_of(epochs)) == "overfitting"
     assert fitness(run_of(epochs, "label_smoothing 0.1")) == "sound"
-    assert fitness(replace(run_of(epochs), has_recipe=True)) == "sound"
+    assert fitness(run_of(epochs, "calibration temperature")) == "sound"
 
 
 def test_dropout_explains_a_low_training_accuracy():

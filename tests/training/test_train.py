@@ -32,7 +32,7 @@ def test_the_folder_holds_what_is_documented(run):
     names = {path.name for path in run.folder.iterdir()} - {".lock"}
     assert names == {"spec.cnn", "model.keras", "history.csv", "report.html", "metrics.json", "run.json"}
     metrics = json.loads((run.folder / "metrics.json").read_text())
-    assert (metrics["format"], metrics["test_accuracy"]) == (1, run.test_accuracy)
+    assert (metrics["format"], metrics["test_accuracy"]) == (2, run.test_accuracy)
     assert sum(metrics["samples"].values()) == 1797
     assert metrics["data_fingerprint"] and metrics["versions"]["keras"] == keras.__version__
     rows = list(csv.DictReader((run.folder / "history.csv").read_text().splitlines()))
@@ -86,8 +86,8 @@ def test_a_second_process_is_turned_away(run):
 
 
 def test_a_newer_format_is_named(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 2}')
-    with pytest.raises(cnnspec.RunError, match="format 2"):
+    (tmp_path / "run.json").write_text('{"format": 9}')
+    with pytest.raises(cnnspec.RunError, match="format 9"):
         cnnspec.train(SPEC, "digits", out=tmp_path, resume=True)
 
 
@@ -136,13 +136,13 @@ def test_early_stopping_keeps_the_best_weights():
     x, y = blobs(200)
     noise = np.random.default_rng(0).permutation(y)
     data = {"x_train": x[:100], "y_train": noise[:100], "x_val": x[100:], "y_val": noise[100:]}
-    data |= {"x_test": data["x_val"], "y_test": data["y_val"]}
+    data |= dict(zip(("x_test", "y_test"), blobs(9, seed=1), strict=True))
     run = cnnspec.train(
         "dense 64 relu; dense 3", data, optimizer="adam lr=0.01", epochs=200, early_stop="patience=3"
     )
     losses = [row["val_loss"] for row in run.history]
     assert np.argmin(losses) + 1 == run.metrics["kept_epoch"] == len(losses) - 3
-    assert run.test_loss == pytest.approx(min(losses), rel=1e-4)
+    assert cnnspec.evaluate(run, (x[100:], noise[100:])).loss == pytest.approx(min(losses), rel=1e-4)
 
 
 @pytest.mark.parametrize(
