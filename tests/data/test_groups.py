@@ -93,7 +93,7 @@ def test_the_user_can_name_the_column_or_none():
     data = {"x": X, "y": PATIENTS % 2, "ward": PATIENTS}
     assert_apart(loaded(data, group="Ward"), patient, 30)
     assert sum(map(len, sides(loaded(data | {"patient": PATIENTS}, group="none"), patient))) > 30
-    with pytest.raises(DataError, match="no column `floor`.*ward"):
+    with pytest.raises(DataError, match=r"no column `floor`.*ward"):
         loaded(data, group="floor")
 
 

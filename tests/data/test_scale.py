@@ -109,7 +109,7 @@ def test_company_changes_no_sample(trained_on, gains, dtype):
     ],
 )
 def test_an_unclear_scale_is_refused_until_it_is_stated(trained_on, given, white):
-    with pytest.raises(DataError, match="not clear.*--value-range"):
+    with pytest.raises(DataError, match=r"not clear.*--value-range"):
         fed(trained_on, given)
     peak = 1 if trained_on == "fractions" else 255
     assert fed(trained_on, given, white).ravel() == pytest.approx(given.ravel() * (peak / white), rel=1e-5)
