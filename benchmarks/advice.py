@@ -16,14 +16,14 @@ from recipe import SMALL, arrays
 
 import cnnspec
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 from cnnspec.language.diagnostics import apply_edits
-from cnnspec.report.advice import advice
-from cnnspec.report.verdict import fitness
+from cnnspec.tasks.classification.advice import advice
+from cnnspec.tasks.classification.verdict import fitness
 from cnnspec.training.plan import make_plan
-from cnnspec.training.reporting import outcome_of
+from cnnspec.training.reporter import Reporter
+from cnnspec.training.reporting import summary_of
 from cnnspec.training.request import Request
-from cnnspec.training.watcher import Watcher
 
 NARROW = "conv 2 3 relu; pool max 2; conv 4 3 relu; pool max 4; dense classes softmax"
 
@@ -62,8 +62,8 @@ def follow(case, data, seed):
     """The verdict, the first advice, and the accuracy before and after it."""
     settings = case.settings | {"seed": seed}
     before = cnnspec.train(case.spec, data, **settings)
-    plan = make_plan(Request.of(case.spec, data, settings), Watcher())
-    outcome = outcome_of(plan, before)
+    plan = make_plan(Request.of(case.spec, data, settings), Reporter())
+    outcome = summary_of(plan, before)
     first = advice(outcome)[0]
     after = cnnspec.train(apply_edits(case.spec, first.edits), data, **(settings | first.settings))
     words = unescape(re.sub("</?code>", "`", first.text))

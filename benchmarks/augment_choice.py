@@ -16,7 +16,7 @@ sys.path.insert(0, str(HERE.parent))
 
 import numpy as np
 
-from cnnspec.training.invariance import safe_augment
+from cnnspec.training.recipe.invariance import safe_augment
 from tests.training.picture_sets import HARMFUL, clouds, split_of
 
 

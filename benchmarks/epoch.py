@@ -17,7 +17,7 @@ from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 import cnnspec
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 
 
 def matrix_product_peak():

@@ -18,7 +18,7 @@ import numpy as np
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 import cnnspec
-from cnnspec.data.named import data_folder
+from cnnspec.data.readers.named import data_folder
 
 THREE_CONV = "cifar10-three-conv"
 CHECKED = """conv 16 3 same bn relu; pool max 2; residual relu { dwconv 3 same bn; conv 16 1 }

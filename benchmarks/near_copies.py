@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
-from cnnspec.data.marks import marks, recognised
-from cnnspec.data.named import data_folder, read_named
-from cnnspec.data.near_copies import connected, near_copies
-from cnnspec.data.thumbnails import thumbnails
+from cnnspec.data.readers.named import data_folder, read_named
+from cnnspec.data.similarity.marks import marks, recognised
+from cnnspec.data.similarity.near_copies import connected, near_copies
+from cnnspec.data.similarity.thumbnails import thumbnails
 
 
 def resaved(picture, random, quality=None):

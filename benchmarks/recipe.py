@@ -10,7 +10,7 @@ from processes import print_heading, print_row
 
 import cnnspec
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 
 SMALL = "conv 16 3 relu; pool max 2; conv 32 3 relu; pool max 2; dense 64 relu; dense classes softmax"
 NORMED = "for w in 16, 32, 48 { conv w 3 same bn relu; pool max 2 }; dense classes softmax"

@@ -6,7 +6,7 @@ import tempfile
 from peers.nets import REFERENCE
 from processes import CNNSPEC, SPECS, measure, print_heading, print_row
 
-from cnnspec.data.named import data_folder
+from cnnspec.data.readers.named import data_folder
 
 # Where the input has the data's own size, no fitting stands between the file and the model.
 PLAIN_KERAS = """

@@ -14,20 +14,20 @@ import numpy as np
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 
 # The command's own path, with a clock on it. Its first report of progress comes after some dozens of steps.
 PHASES = """
 import json, sys, time
 from pathlib import Path
 from cnnspec.training.request import Request
-from cnnspec.training.train import Conduct, train
-from cnnspec.training.watcher import Watcher
+from cnnspec.training.train import RunOptions, train
+from cnnspec.training.reporter import Reporter
 times = {}
-class Clock(Watcher):
-    def advanced(self, pace): times.setdefault("first_step_at", time.time())
-    def epoch_ended(self, row, pace): times["trained_at"] = time.time()
-train(Request.of(Path(sys.argv[1]), None, {"epochs": 1}), Conduct(Path("phases")), Clock())
+class Clock(Reporter):
+    def advanced(self, stats): times.setdefault("first_step_at", time.time())
+    def epoch_ended(self, row, stats): times["trained_at"] = time.time()
+train(Request.of(Path(sys.argv[1]), None, {"epochs": 1}), RunOptions(Path("phases")), Clock())
 print(json.dumps(times))
 """
 

@@ -18,20 +18,20 @@ if TYPE_CHECKING:
     from cnnspec.exporting.export import export
     from cnnspec.importing.convert import from_keras
     from cnnspec.importing.weights import copy_weights
+    from cnnspec.inference.evaluate import evaluate, predict
     from cnnspec.sweeps.api import sweep
     from cnnspec.training.api import train
-    from cnnspec.training.evaluation import evaluate, predict
     from cnnspec.training.run import Run, open_run
 
 # These need NumPy, which checking does without, so they are imported on first use.
 _DEFERRED = {
     "Run": "training.run",
     "copy_weights": "importing.weights",
-    "evaluate": "training.evaluation",
+    "evaluate": "inference.evaluate",
     "export": "exporting.export",
     "from_keras": "importing.convert",
     "open_run": "training.run",
-    "predict": "training.evaluation",
+    "predict": "inference.evaluate",
     "sweep": "sweeps.api",
     "train": "training.api",
 }

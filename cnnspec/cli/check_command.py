@@ -16,14 +16,14 @@ from cnnspec.cli.spec_arguments import (
     spec_options,
 )
 from cnnspec.compiler.check import CheckResult, check_spec
-from cnnspec.compiler.settings import TrainSettings
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
+from cnnspec.drawing.summary import summary_text
+from cnnspec.drawing.terminal import paint_for, print_diagnostics, write
 from cnnspec.errors import CnnspecError, DataError, UsageError
 from cnnspec.language.diagnostics import Diagnostic
 from cnnspec.language.source import Source, Span
-from cnnspec.layers.base import show
-from cnnspec.report.summary import summary_text
-from cnnspec.report.terminal import paint_for, print_diagnostics, write
+from cnnspec.shapes import format_shape
 
 Report = dict[str, Any]
 
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report:
     spec, survey, data = open_spec(name), None, None
     if arguments.data is not None:
-        from cnnspec.data.survey import survey as survey_data
+        from cnnspec.data.info import survey as survey_data
 
         survey = survey_data(arguments.data)
         if options.classes not in (None, len(survey.classes)):
@@ -78,20 +78,22 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
         options = options._replace(input=options.input or survey.shape, classes=len(survey.classes))
     result = _fix(name, spec, options) if arguments.fix else check_spec(spec, options)
     if arguments.input and result.input_shape and result.input_shape != options.input:
-        write(f"note: the spec's own `input {show(result.input_shape)}` wins over --input", sys.stderr)
+        write(
+            f"note: the spec's own `input {format_shape(result.input_shape)}` wins over --input", sys.stderr
+        )
     if options.classes and result.network and (survey or result.network.classes is None):
-        from cnnspec.compiler.head import with_head_check
+        from cnnspec.tasks.classification.head import with_head_check
 
         # Without data, the network may be meant as no classifier at all.
         result = with_head_check(result, options.classes, "error" if survey else "warning")
     if survey:
         from cnnspec.report.data_summary import data_summary
-        from cnnspec.training.progress import watcher_for
+        from cnnspec.training.progress import reporter_for
 
         own = result.network.train if result.network else TrainSettings()
         group, value_range = arguments.group or own.group, arguments.value_range or own.value_range
         shape = result.input_shape if result.ok else None
-        with closing(watcher_for(sys.stderr)) as aside:
+        with closing(reporter_for(sys.stderr)) as aside:
             data = data_summary(survey, shape, own.fit or "stretch", aside.reading, group, value_range)
     if arguments.json:
         return result.to_json() | ({"data": data} if data else {})

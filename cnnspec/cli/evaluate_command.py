@@ -6,9 +6,9 @@ import sys
 from contextlib import closing
 
 from cnnspec.cli.spec_arguments import add_value_range
-from cnnspec.report.predictions import write_class_csv
-from cnnspec.training.evaluation import evaluate
-from cnnspec.training.progress import watcher_for
+from cnnspec.inference.evaluate import evaluate
+from cnnspec.tasks.classification.predictions import write_class_csv
+from cnnspec.training.progress import reporter_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with closing(watcher_for(sys.stderr)) as aside:
+    with closing(reporter_for(sys.stderr)) as aside:
         result = evaluate(
             arguments.trained, arguments.data, value_range=arguments.value_range, progress=aside.reading
         )
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.csv:
         write_class_csv(result, sys.stdout)
     else:
-        (low, high), output = result.interval, watcher_for()
+        (low, high), output = result.interval, reporter_for()
         output.show_classes(result)
         kind = "" if result.split == "all" else f"{result.split} "
         output.say(

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 from cnnspec.cli.spec_arguments import STANDARD_INPUT, add_spec_options, open_spec, spec_options
+from cnnspec.drawing.terminal import write
 from cnnspec.errors import UsageError
 from cnnspec.exporting.export import SUFFIXES, TEXT_FORMATS, export, text_of
-from cnnspec.exporting.subject import names_a_run, subject_of
-from cnnspec.language.diagnostics import printable
-from cnnspec.report.terminal import write
+from cnnspec.exporting.source import export_source, names_a_run
+from cnnspec.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     source = Path(arguments.source) if names_a_run(arguments.source) else open_spec(arguments.source)
     if is_printed:
-        subject = subject_of(source, arguments.data, **spec_options(arguments))
+        subject = export_source(source, arguments.data, **spec_options(arguments))
         sys.stdout.buffer.write(text_of(subject, arguments.to).encode())
         notes, stream = subject.assumptions(), sys.stderr
     else:

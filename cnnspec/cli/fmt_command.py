@@ -13,9 +13,9 @@ from cnnspec.cli.spec_arguments import (
 )
 from cnnspec.compiler.check import check
 from cnnspec.compiler.editing import annotated_text, format_text
+from cnnspec.drawing.terminal import print_diagnostics, write
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.source import Source, UnreadableSpecError
-from cnnspec.report.terminal import print_diagnostics, write
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 from cnnspec.cli.spec_arguments import STANDARD_INPUT
+from cnnspec.drawing.terminal import write
 from cnnspec.exporting.destination import writing
 from cnnspec.importing.convert import network_of
 from cnnspec.importing.sources import architecture, read_json
-from cnnspec.report.terminal import write
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ import sys
 from contextlib import closing
 
 from cnnspec.cli.spec_arguments import add_value_range
-from cnnspec.data.wording import printable
-from cnnspec.report.terminal import write
-from cnnspec.training.evaluation import predict
-from cnnspec.training.progress import watcher_for
+from cnnspec.drawing.terminal import write
+from cnnspec.inference.evaluate import predict
+from cnnspec.text import printable
+from cnnspec.training.progress import reporter_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with closing(watcher_for(sys.stderr)) as aside:
+    with closing(reporter_for(sys.stderr)) as aside:
         results = predict(
             arguments.trained,
             arguments.paths,

@@ -63,7 +63,7 @@ def add_value_range(parser: argparse.ArgumentParser) -> None:
 
 
 def _above_zero(text: str) -> float:
-    from cnnspec.compiler.read_settings import parse_setting
+    from cnnspec.compiler.settings.reading import parse_setting
 
     try:
         return float(parse_setting("value_range", text))

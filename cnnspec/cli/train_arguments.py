@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from cnnspec.compiler.setting_forms import TRAIN_FORMS
-from cnnspec.training.train import Conduct
+from cnnspec.compiler.settings.forms import TRAIN_FORMS
+from cnnspec.training.train import RunOptions
 
 _SETTINGS = [name for name in TRAIN_FORMS if name != "data"]
 
@@ -28,6 +28,6 @@ def train_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in (*_SETTINGS, "augment")}
 
 
-def conduct_of(arguments: argparse.Namespace, **more: Any) -> Conduct:
+def run_options(arguments: argparse.Namespace, **more: Any) -> RunOptions:
     optimize = not arguments.no_optimize
-    return Conduct(arguments.out, Path("runs"), arguments.resume, optimize, arguments.backend, **more)
+    return RunOptions(arguments.out, Path("runs"), arguments.resume, optimize, arguments.backend, **more)

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
-from cnnspec.cli.train_arguments import add_train_options, conduct_of, train_settings
-from cnnspec.runtime.hosts import DEFAULT_TIMEOUT, Hosts
-from cnnspec.training.progress import watcher_for
+from cnnspec.cli.train_arguments import add_train_options, run_options, train_settings
+from cnnspec.training.hosts import DEFAULT_TIMEOUT, Hosts
+from cnnspec.training.progress import reporter_for
 from cnnspec.training.request import Request
 from cnnspec.training.train import train
 
@@ -38,12 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     spec = open_spec(arguments.spec)
     request = Request.of(spec, arguments.data, train_settings(arguments), **spec_options(arguments))
-    conduct = conduct_of(
+    options = run_options(
         arguments,
         tensorboard=arguments.tensorboard,
         hosts=Hosts.of(arguments.hosts, arguments.host_index, arguments.coordinator, arguments.host_timeout),
     )
-    finished = train(request, conduct, watcher_for(sys.stderr if arguments.json else None, arguments.explain))
+    finished = train(
+        request, options, reporter_for(sys.stderr if arguments.json else None, arguments.explain)
+    )
     if arguments.json:
         print(json.dumps(finished.metrics | {"folder": finished.folder and str(finished.folder)}))
     return 0

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
+from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 
 SCALING = "input_scaling"

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cnnspec.compiler.evaluate import Evaluator, constant_names, is_undefined, unknown_name
-from cnnspec.compiler.graph import Output
-from cnnspec.compiler.keras_spellings import OPTION_HINTS, respell_option
-from cnnspec.compiler.scope import UNKNOWN, Scope
+from cnnspec.compiler.expressions.evaluate import Evaluator, constant_names, is_undefined, unknown_name
+from cnnspec.compiler.expressions.scope import UNKNOWN, Scope
+from cnnspec.compiler.fixes.keras_spellings import OPTION_HINTS, respell_option
+from cnnspec.ir.graph import Output
 from cnnspec.language.diagnostics import Edit, Fix, Mistake, Note
 from cnnspec.language.literals import write_value
 from cnnspec.language.source import Span
-from cnnspec.language.suggestions import listed, quoted, unknown_word
+from cnnspec.language.suggestions import unknown_word
 from cnnspec.language.syntax import Argument, Group, Name, Option, Stray
 from cnnspec.layers.parameters import Parameter, Signature
 from cnnspec.layers.values import BOOLEAN, Applied
+from cnnspec.text import quoted, quoted_list
 
 _MOST_MISTAKES = 8
 
@@ -172,7 +173,7 @@ class Binder:
 
     def _form(self) -> str:
         options = [f"{p.spelling}=" for p in self.signature.parameters if not p.bare]
-        more = f", then {listed(options[:8], 'and')}{' …' * (len(options) > 8)}" if options else ""
+        more = f", then {quoted_list(options[:8], 'and')}{' …' * (len(options) > 8)}" if options else ""
         return f"the form is `{usage(self.word, self.signature)}`{more}"
 
     def _missing(self, parameter: Parameter) -> Mistake:

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cnnspec.compiler.expand import expand
-from cnnspec.compiler.graph import Node
+from cnnspec.compiler.expansion.expand import expand
+from cnnspec.compiler.expansion.walk import ASSUMED_CLASSES, StatementResult, Walk
+from cnnspec.compiler.expressions.scope import Symbols
 from cnnspec.compiler.lints import lint, lint_input
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.scope import Symbols
-from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, open_source, read_options, read_spec
-from cnnspec.compiler.walk import ASSUMED_CLASSES, Outcome, Walk
+from cnnspec.ir.graph import Node
 from cnnspec.language.diagnostics import Diagnostic, SpecError
 from cnnspec.language.source import Source, Span
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape
 
 SpecLike = str | Source | Path | Spec
 """Text, text with a name, a file, or a spec that was already read."""
@@ -31,7 +31,7 @@ class CheckResult(NamedTuple):
     """Every layer whose shape is known, even after an error."""
     diagnostics: tuple[Diagnostic, ...]
     input_shape: Shape | None
-    outcomes: Mapping[Span, list[Outcome]]
+    outcomes: Mapping[Span, list[StatementResult]]
     """For each statement (without its body), the shape and parameters of each time that it ran."""
     symbols: Symbols
     spec: Spec
@@ -131,7 +131,7 @@ def check_spec(spec: Spec, options: Options, *, try_fixes: bool = True) -> Check
 def _errors(walk: Walk, try_fixes: bool = True) -> list[Diagnostic]:
     errors = walk.diagnostics
     if walk.misfits and try_fixes:
-        from cnnspec.compiler.window_help import explain_misfits
+        from cnnspec.compiler.expansion.window_help import explain_misfits
 
         errors = explain_misfits(walk)
     main = walk.spec.main.source

@@ -10,7 +10,7 @@ from cnnspec.compiler.vocabulary import keywords
 from cnnspec.language.diagnostics import Diagnostic, Edit, apply_edits
 from cnnspec.language.formatter import format_source
 from cnnspec.language.source import Source
-from cnnspec.layers.base import show
+from cnnspec.shapes import format_shape
 
 _MOST_ROUNDS = 10
 
@@ -93,6 +93,6 @@ def annotated_text(result: CheckResult) -> str:
     source, annotations = result.spec.main.source, {}
     for span, outcomes in result.outcomes.items():
         if span.source is source and not span.text.lower().startswith("input"):
-            shapes = list(dict.fromkeys(show(outcome.shape) for outcome in outcomes))
+            shapes = list(dict.fromkeys(format_shape(outcome.shape) for outcome in outcomes))
             annotations[span.start] = ", ".join(shapes if len(shapes) <= 3 else [shapes[0], "…", shapes[-1]])
     return format_source(source, keywords(), annotations)

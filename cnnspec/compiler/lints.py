@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import prod
 
-from cnnspec.compiler.graph import Node
+from cnnspec.compiler.expansion.walk import Walk, call_notes
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.program import INPUT
-from cnnspec.compiler.walk import Walk, call_notes
+from cnnspec.ir.graph import Node
+from cnnspec.ir.program import INPUT
 from cnnspec.language.diagnostics import Diagnostic, Edit, Fix, Note
 from cnnspec.language.source import Span
-from cnnspec.layers.base import show
 from cnnspec.layers.convolution import Conv
 from cnnspec.layers.linear import Dense, Linear
+from cnnspec.shapes import format_shape
 
 Readers = Mapping[str, list[Node]]
 
@@ -49,7 +49,9 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
                 network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs
             ]
             if len(set(shapes)) > 1:
-                message = f"`add` broadcasts: it gets {' and '.join(dict.fromkeys(map(show, shapes)))}"
+                message = (
+                    f"`add` broadcasts: it gets {' and '.join(dict.fromkeys(map(format_shape, shapes)))}"
+                )
                 found.append(_warning("broadcast", message, node, "`residual { }` adds a projection instead"))
     once = {(warning.code, warning.span): warning for warning in reversed(found)}
     return sorted(once.values(), key=lambda warning: (warning.file, warning.span.start))
@@ -60,9 +62,9 @@ def lint_input(walk: Walk) -> Iterator[Diagnostic]:
         return
     first, *sides = shape
     if first in (1, 3) and min(sides) > 4 and (sides[-1] == sides[-2] or sides[-1] >= 28):
-        better, span = show((*sides, first)), walk.input_statement
+        better, span = format_shape((*sides, first)), walk.input_statement
         fixes = [Fix.replace(span, better, certain=False)] if span else []
-        message = f"{show(shape)} is a {show(shape[:-1])} map with {shape[-1]} channels"
+        message = f"{format_shape(shape)} is a {format_shape(shape[:-1])} map with {shape[-1]} channels"
         at = span or Span(walk.spec.main.source, 0, 0)
         yield _warning("channels-first", message, at, f"channels come last: write `{better}`", *fixes)
 
@@ -160,7 +162,7 @@ def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iter
     if prod(shape[:-1]) > _HUGE_DENSE_POSITIONS:
         message = (
             f"this layer has {node.params:,} parameters, {node.params / network.total_params:.0%} of the "
-            f"network's, because it reads a flattened {show(shape)} map"
+            f"network's, because it reads a flattened {format_shape(shape)} map"
         )
         left = (shape[-1] + 1) * node.output_shape[-1]
         start = node.span._replace(end=node.span.start)

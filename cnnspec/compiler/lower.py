@@ -3,7 +3,7 @@
 import re
 
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.program import INPUT, Program, Step
+from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.base import Stage
 from cnnspec.layers.call import Call
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from cnnspec.compiler.graph import Node
-from cnnspec.compiler.program import INPUT
-from cnnspec.compiler.scope import Symbols
-from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.expressions.scope import Symbols
+from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, ShapeLike, Spec, read_options
+from cnnspec.ir.graph import Node
+from cnnspec.ir.program import INPUT
 from cnnspec.language.diagnostics import Diagnostic
 from cnnspec.language.source import Span
-from cnnspec.layers.base import Stage, show
-from cnnspec.layers.call import Shape
+from cnnspec.layers.base import Stage
+from cnnspec.shapes import Shape, format_shape
 
 DEFAULT_BATCH = 32
 _FLOAT_BYTES = 4
@@ -113,7 +113,7 @@ class Network:
     def summary(self, *, width: int = 80, fold: bool = True) -> str:
         """The table that `cnnspec check` prints."""
         # Against the grain, here and below: the public record offers what the report package draws.
-        from cnnspec.report.summary import summary_text
+        from cnnspec.drawing.summary import summary_text
 
         return summary_text(self, width=width, fold=fold)
 
@@ -147,5 +147,5 @@ class Network:
         }
 
     def __repr__(self) -> str:
-        shapes = f"{show(self.input_shape)} → {show(self.output_shape)}"
+        shapes = f"{format_shape(self.input_shape)} → {format_shape(self.output_shape)}"
         return f"<Network {self.name}: {shapes}, {len(self.layers)} layers, {self.total_params:,} parameters>"

@@ -3,14 +3,14 @@
 from collections.abc import Container
 
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.read_settings import settings_text
-from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.settings.reading import settings_text
+from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.formatter import format_source
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Option, ParsedFile, Statement
-from cnnspec.layers.base import show
+from cnnspec.shapes import format_shape
 
 
 def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:
@@ -18,7 +18,7 @@ def resolved_text(network: Network, train: TrainSettings, augment: Augment | Non
     dropped = [statement.span for statement in network.spec.statements if _is_replaced(statement)]
     text = _file_text(network, network.spec.main, dropped)
     if "input" not in network.places:
-        text = f"input {show(network.input_shape)}\n{text}"
+        text = f"input {format_shape(network.input_shape)}\n{text}"
     text = f"{text}\n\n{settings_text(train, augment)}"
     return format_source(Source(text, network.name))
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from cnnspec.errors import UsageError
-from cnnspec.language.diagnostics import Diagnostic, Fix, Mistake, printable
+from cnnspec.language.diagnostics import Diagnostic, Fix, Mistake
 from cnnspec.language.limits import MAX_CHARACTERS, MAX_FILES
 from cnnspec.language.literals import read_atom, write_value
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span, UnreadableSpecError, read_source
-from cnnspec.language.suggestions import quoted
 from cnnspec.language.syntax import Argument, Constant, Option, ParsedFile, Statement
-from cnnspec.layers.call import Shape
 from cnnspec.layers.shaping import MAX_RANK
 from cnnspec.layers.values import COUNT, SIZE
+from cnnspec.shapes import Shape
+from cnnspec.text import printable, quoted
 
 StrPath: TypeAlias = str | PathLike[str]
 ShapeLike: TypeAlias = str | int | Sequence[int]

@@ -1,6 +1,6 @@
 """Every word that means something in a spec."""
 
-from cnnspec.compiler.setting_forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
 from cnnspec.layers.joins import Join
 from cnnspec.layers.parameters import Signature, signature_of
 from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words

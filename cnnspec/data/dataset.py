@@ -8,17 +8,17 @@ import numpy as np
 from xxhash import xxh3_128
 
 from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full
-from cnnspec.data.encoding import Encoding
-from cnnspec.data.fitting import Fit
-from cnnspec.data.group_column import NO_GROUPS
-from cnnspec.data.groups import grouped, without_leaks
+from cnnspec.data.encoding.arrays import Encoding
+from cnnspec.data.info import DatasetInfo
+from cnnspec.data.readers.group_column import NO_GROUPS
+from cnnspec.data.resize import Fit
 from cnnspec.data.samples import Progress, SplitName
-from cnnspec.data.split import Split
-from cnnspec.data.splitting import divide, hold_out
-from cnnspec.data.survey import Survey
-from cnnspec.data.wording import counted, listed
+from cnnspec.data.splits.dividing import divide, hold_out
+from cnnspec.data.splits.groups import grouped, without_leaks
+from cnnspec.data.splits.split import Split
 from cnnspec.errors import DataError, UsageError
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape
+from cnnspec.text import counted, listed
 
 VALIDATION_SHARE = 0.1
 
@@ -54,7 +54,7 @@ class Dataset:
 
 
 def load(
-    survey: Survey,
+    survey: DatasetInfo,
     shape: Shape,
     *,
     fit: Fit = "stretch",
@@ -111,7 +111,7 @@ def load(
     )
 
 
-def _unlearnable(survey: Survey, decoded: Decoded) -> list[str]:
+def _unlearnable(survey: DatasetInfo, decoded: Decoded) -> list[str]:
     trained = set(np.unique(decoded.splits["train"].labels).tolist())
     untrained = [name for number, name in enumerate(survey.classes) if number not in trained]
     if untrained and (len(trained) < 2 or len(trained) < len(np.unique(survey.labels["train"]))):

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnnspec.data.encoding import Encoding, origin_of, store_array
-from cnnspec.data.fitting import FIT_VERBS, Fit, fitted_shape, layout_of
-from cnnspec.data.headings import by_heading, model_order
-from cnnspec.data.image_cache import sizes_in_words, store_images
-from cnnspec.data.labels import is_number, match_classes
+from cnnspec.data.encoding.arrays import Encoding, origin_of, store_array
+from cnnspec.data.encoding.headings import by_heading, model_order
+from cnnspec.data.encoding.scale import Scale
+from cnnspec.data.images.cache import sizes_in_words, store_images
+from cnnspec.data.info import DatasetInfo
 from cnnspec.data.parallel import one_blas_thread
-from cnnspec.data.rows import Stored
+from cnnspec.data.resize import FIT_VERBS, Fit, fitted_shape, layout_of
 from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples, SplitName
-from cnnspec.data.scale import Scale
-from cnnspec.data.split import Split
-from cnnspec.data.survey import Survey
+from cnnspec.data.splits.split import Split
+from cnnspec.data.storage import Stored
 from cnnspec.data.values import Depth, fits_bytes, measure
-from cnnspec.data.wording import counted, listed, printable
 from cnnspec.errors import DataError, UsageError
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape
+from cnnspec.tasks.classification.labels import is_number, match_classes
+from cnnspec.text import counted, listed, printable
 
 _NAMED_FILES = 20
 
@@ -34,7 +34,7 @@ class Decoded:
     notes: tuple[str, ...]
 
 
-def encoding_for(survey: Survey, shape: Shape, fit: Fit) -> Encoding:
+def encoding_for(survey: DatasetInfo, shape: Shape, fit: Fit) -> Encoding:
     """How this data becomes an input of `shape`. Its scale is settled as it is decoded."""
     if fit not in FIT_VERBS:
         raise UsageError(f"fit is one of {', '.join(FIT_VERBS)}, not {fit!r}")
@@ -50,7 +50,7 @@ def encoding_for(survey: Survey, shape: Shape, fit: Fit) -> Encoding:
 
 @one_blas_thread()
 def decode(
-    survey: Survey,
+    survey: DatasetInfo,
     encoding: Encoding,
     classes: Sequence[str],
     progress: Progress | None,

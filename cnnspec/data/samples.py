@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnspec.errors import DataError
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape
 
 Array = NDArray[Any]
 SplitName = Literal["train", "validation", "test"]
@@ -128,7 +128,7 @@ Samples = ArraySamples | ImageFiles
 
 
 @dataclass(frozen=True)
-class Part:
+class RawSplit:
     samples: Samples
     labels: Array | None
     """One a sample, numbers or text; None where the data gives none."""
@@ -137,10 +137,10 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Found:
+class RawDataset:
     """A reader's result. Data that has no splits is all `train`."""
 
-    parts: Mapping[SplitName, Part]
+    parts: Mapping[SplitName, RawSplit]
     notes: Sequence[str] = ()
     missing: Mapping[str, str] = field(default_factory=dict)
     """Files that the data names but does not have, with the reason."""

@@ -5,7 +5,7 @@ from functools import cache
 from lsprotocol import types
 
 from cnnspec.editor.document import Document
-from cnnspec.editor.meanings import meanings_at
+from cnnspec.editor.keywords import meanings_at
 from cnnspec.editor.places import scan
 from cnnspec.language.source import Span
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cnnspec.compiler.check import check
+from cnnspec.drawing.terminal import print_diagnostics, write
 from cnnspec.editor.findings import findings
 from cnnspec.errors import CnnspecError
-from cnnspec.report.terminal import print_diagnostics, write
 
 
 def main(names: Sequence[str]) -> int:

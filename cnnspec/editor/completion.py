@@ -4,9 +4,9 @@ from collections import Counter
 
 from lsprotocol import types
 
-from cnnspec.compiler.read_settings import FORMS
+from cnnspec.compiler.settings.reading import FORMS
 from cnnspec.editor.document import Document
-from cnnspec.editor.meanings import (
+from cnnspec.editor.keywords import (
     Meaning,
     Meanings,
     is_join,

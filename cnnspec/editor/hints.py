@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from cnnspec.compiler.walk import Outcome
+from cnnspec.compiler.expansion.walk import StatementResult
 from cnnspec.editor.document import Document
 from cnnspec.language.syntax import Statement
-from cnnspec.layers.base import show
+from cnnspec.shapes import format_shape
 
 
 def inlay_hints(document: Document, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -16,7 +16,7 @@ def inlay_hints(document: Document, params: types.InlayHintParams) -> list[types
     labels = {each.span.after: outcome_text(result.outcomes[each.header]) for each in known}
     if top := [each for each in result.spec.main.statements if each.span.after in labels]:
         if result.input_shape and not any(each.keyword == "input" for each in result.spec.statements):
-            labels[top[0].span.after] += f" (assuming input {show(result.input_shape)})"
+            labels[top[0].span.after] += f" (assuming input {format_shape(result.input_shape)})"
         if result.network and len(top) > 1:
             labels[top[-1].span.after] += f" · {result.network.total_params:,} in all"
     return [
@@ -26,9 +26,9 @@ def inlay_hints(document: Document, params: types.InlayHintParams) -> list[types
     ]
 
 
-def outcome_text(outcomes: Sequence[Outcome]) -> str:
+def outcome_text(outcomes: Sequence[StatementResult]) -> str:
     """A statement in a loop or a block runs several times: its shapes in order, and its parameters summed."""
-    shapes = list(dict.fromkeys(show(outcome.shape) for outcome in outcomes))
+    shapes = list(dict.fromkeys(format_shape(outcome.shape) for outcome in outcomes))
     text = ", ".join(shapes) if len(shapes) <= 2 else f"{shapes[0]} … {shapes[-1]}"
     if params := sum(outcome.params for outcome in outcomes):
         text += f" · {params:,} params" + (f" in {len(outcomes)} runs" if len(outcomes) > 1 else "")

@@ -4,11 +4,11 @@ from lsprotocol import types
 
 from cnnspec.editor.document import Document
 from cnnspec.editor.hints import outcome_text
-from cnnspec.editor.meanings import meanings_at
+from cnnspec.editor.keywords import meanings_at
 from cnnspec.editor.names import definition_at, describe
 from cnnspec.editor.places import word_at
 from cnnspec.language.source import Span
-from cnnspec.layers.base import show
+from cnnspec.shapes import format_shape
 
 
 def hover(document: Document, params: types.HoverParams) -> types.Hover | None:
@@ -39,12 +39,12 @@ def _figures(document: Document, head: Span) -> str:
         for node in document.result.layers
         if node.span == header or any(frame.span == header for frame in node.frames)
     ]
-    incoming = f"{show(nodes[0].input_shape)} " if nodes and len(outcomes) == 1 else ""
+    incoming = f"{format_shape(nodes[0].input_shape)} " if nodes and len(outcomes) == 1 else ""
     facts = [f"**{incoming}→ {outcome_text(outcomes)}**"]
     if macs := sum(node.macs for node in nodes):
         facts.append(f"{macs:,} multiply-adds")
     if incoming and (field := nodes[-1].receptive_field):
-        facts.append(f"receptive field {show(field)}")
+        facts.append(f"receptive field {format_shape(field)}")
     if inserted := dict.fromkeys(node.inserted for node in nodes if node.inserted):
         facts.append(f"with an inserted {' and '.join(inserted)}")
     return " · ".join(facts)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from cnnspec.compiler.scope import Role
+from cnnspec.compiler.expressions.scope import Role
 from cnnspec.editor.document import Document
-from cnnspec.editor.meanings import Meaning
+from cnnspec.editor.keywords import Meaning
 from cnnspec.editor.places import word_at
 from cnnspec.language.source import Span
 from cnnspec.language.syntax import Statement

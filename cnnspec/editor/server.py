@@ -13,11 +13,11 @@ from pygls.uris import to_fs_path
 from cnnspec.compiler.editing import format_text
 from cnnspec.editor.colours import LEGEND, semantic_tokens
 from cnnspec.editor.completion import completion
+from cnnspec.editor.diagnostics import code_actions, diagnostics
 from cnnspec.editor.document import Document
 from cnnspec.editor.hints import inlay_hints
 from cnnspec.editor.hover import hover
 from cnnspec.editor.names import definition, outline, references
-from cnnspec.editor.problems import code_actions, diagnostics
 from cnnspec.language.diagnostics import SpecError
 
 # Long enough to read the edits that piled up during a slow check, so that only the last is checked.

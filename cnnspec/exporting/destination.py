@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cnnspec.artifacts.folder import RECORD, RUN_FILES, RunFolder
 from cnnspec.errors import CnnspecError, UsageError
-from cnnspec.training.folder import RECORD, RUN_FILES, Folder
 
 _SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -15,7 +15,7 @@ _SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 def writing(path: Path, sources: Iterable[Path], name: str = "draft", folder: bool = False) -> Iterator[Path]:
     """A path called `name` to write to, which takes the place of `path` if no error is raised."""
     real = path.resolve()
-    if real.name in RUN_FILES and Folder(real.parent).has(RECORD):
+    if real.name in RUN_FILES and RunFolder(real.parent).has(RECORD):
         raise UsageError(f"writing to {path} would overwrite a file of that run; choose another path")
     if real.exists():
         for source in sources:

@@ -5,16 +5,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cnnspec.artifacts.card import add_card, copy_model
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.data.model_card import add_card, copy_model
+from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.errors import MissingExtraError, UsageError
 from cnnspec.exporting.destination import writing
-from cnnspec.exporting.script import script_text
-from cnnspec.exporting.subject import Subject, subject_of
-from cnnspec.language.suggestions import listed
-from cnnspec.layers.base import show
-from cnnspec.report.diagram import diagram_svg
+from cnnspec.exporting.script.text import script_text
+from cnnspec.exporting.source import ExportSource, export_source
 from cnnspec.runtime.startup import request_backend
+from cnnspec.shapes import format_shape
+from cnnspec.text import quoted_list
 
 SUFFIXES = {
     "python": ".py",
@@ -51,7 +51,7 @@ def export(
     """
     destination = Path(path).expanduser()
     to = _format(to, destination)
-    subject = subject_of(source, data, input=input, classes=classes, set=set)
+    subject = export_source(source, data, input=input, classes=classes, set=set)
     with writing(destination, subject.files, f"model{SUFFIXES[to]}", folder=to == "savedmodel") as draft:
         if to in TEXT_FORMATS:
             draft.write_bytes(text_of(subject, to).encode())
@@ -63,7 +63,7 @@ def export(
     return Exported(destination, to, (*subject.assumptions(), *notes))
 
 
-def text_of(subject: Subject, to: str) -> str:
+def text_of(subject: ExportSource, to: str) -> str:
     if to == "svg":
         return diagram_svg(subject.network)
     return script_text(
@@ -77,7 +77,7 @@ def _format(to: str | None, path: Path) -> str:
             (name for name, suffix in SUFFIXES.items() if suffix and suffix == path.suffix.lower()), None
         )
     if to not in SUFFIXES:
-        raise UsageError(f"say which format to export to: {listed(SUFFIXES)}")
+        raise UsageError(f"say which format to export to: {quoted_list(SUFFIXES)}")
     if to == "keras" and path.suffix != ".keras":
         raise UsageError(f"Keras opens only a file whose name ends in .keras, so {path} will not do")
     if not all(map(find_spec, _EXTRAS.get(to, ()))):
@@ -85,7 +85,7 @@ def _format(to: str | None, path: Path) -> str:
     return to
 
 
-def _write_model(subject: Subject, to: str, draft: Path) -> None:
+def _write_model(subject: ExportSource, to: str, draft: Path) -> None:
     if to in _EXTRAS:
         request_backend("tensorflow")  # Keras converts to these formats from no other of our backends.
     from cnnspec.runtime.exporters import write_model
@@ -96,8 +96,8 @@ def _write_model(subject: Subject, to: str, draft: Path) -> None:
         add_card(draft, card)
 
 
-def _about_the_model(subject: Subject) -> list[str]:
-    takes = f"It takes float32 batches of {show(subject.network.input_shape)}"
+def _about_the_model(subject: ExportSource) -> list[str]:
+    takes = f"It takes float32 batches of {format_shape(subject.network.input_shape)}"
     if not (card := subject.card):
         return ["The weights are fresh, not trained: for trained ones, export a run folder.", f"{takes}."]
     values = f"from 0 to {card.encoding.peak:g}" if card.bounded else "as in the training data"

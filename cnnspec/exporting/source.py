@@ -1,113 +1,145 @@
-"""Prints Keras calls as Python, laid out as ruff and Black would. Knows no layer's meaning."""
+"""What is exported: a spec with fresh weights, or a run with its trained ones."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
 
-from cnnspec.compiler.program import INPUT, Program
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Call
+from cnnspec.artifacts.card import ModelCard, model_path, read_card
+from cnnspec.compiler.additions import with_momentum, with_scaling
+from cnnspec.compiler.check import check, check_spec
+from cnnspec.compiler.lower import lower
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.spec import open_source
+from cnnspec.data.readers.named import CLASS_NAMES, named_set
+from cnnspec.errors import RunError, UsageError
+from cnnspec.ir.program import Program
+from cnnspec.shapes import Shape, format_shape
+from cnnspec.training.request import Request
+from cnnspec.training.run import Run
 
-WIDTH = 88
-_INDENT = "    "
-# The options that Keras code gives by place, for each class without its rank.
-_BY_PLACE = {
-    **dict.fromkeys(("Conv", "SeparableConv"), ("filters", "kernel_size")),
-    **dict.fromkeys(("MaxPooling", "AveragePooling"), ("pool_size",)),
-    **dict.fromkeys(("Dropout", "SpatialDropout"), ("rate",)),
-    "DepthwiseConv": ("kernel_size",),
-    "Dense": ("units",),
-    "Activation": ("activation",),
-    "Rescaling": ("scale",),
-    "Reshape": ("target_shape",),
-    "Resizing": ("height", "width"),
-    "UpSampling": ("size",),
-    "ZeroPadding": ("padding",),
-    "Cropping": ("cropping",),
-    "Input": ("shape",),
-}
+# So that exporting needs no download.
+_NAMED_SHAPES = {"digits": (8, 8, 1), "mnist": (28, 28, 1), "fashion_mnist": (28, 28, 1)}
+_CIFAR_SHAPE = (32, 32, 3)
 
 
-class Code(str):
-    """Our own source text, where a value would be quoted."""
+@dataclass(frozen=True)
+class ExportSource:
+    network: Network
+    name: str
+    data: str | None
+    """A set's name or an absolute path, for the script to train on."""
+    files: tuple[Path, ...]
+    """What it was read from."""
+    card: ModelCard | None = None
+    """Only a run has one."""
+    saved: Path | None = None
+    open_model: Callable[[], Any] | None = None
+
+    def program(self) -> Program:
+        """What `cnnspec.compile` builds; for a run, with what its training added."""
+        program = lower(self.network)
+        if not self.card:
+            return program
+        return with_scaling(with_momentum(program, self.network.train.bn_momentum), self.card.scaling)
+
+    def model(self) -> Any:
+        if self.open_model:
+            return self.open_model()
+        from cnnspec.runtime.build import build_model
+        from cnnspec.runtime.framework import seeded
+
+        with seeded(self.network.train.seed or 0):
+            return build_model(self.program())
+
+    def assumptions(self) -> list[str]:
+        network, notes = self.network, []
+        if network.input_assumed:
+            notes.append(
+                f"Assumed an input of {format_shape(network.input_shape)}: set it with --input or --data."
+            )
+        if network.classes_assumed:
+            notes.append(f"Assumed {network.classes} classes: set them with --classes or --data.")
+        return notes
 
 
-def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
-    """The opening, the items with their keywords, and the closing of a call, list or tuple."""
-    if isinstance(value, list | tuple):
-        opening, closing = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
-        return opening, [("", item) for item in value], closing
-    if not isinstance(value, Call):
-        return None
-    by_place, items = _BY_PLACE.get(re.sub(r"^.*\.|[123]D$", "", value.target), ()), []
-    for index, (key, item) in enumerate(value.options.items()):
-        bare = tuple(value.options)[: index + 1] == by_place[: index + 1]
-        items.append(("" if bare else f"{key}=", item))
-    return f"{'' if value.target.startswith('layers.') else 'keras.'}{value.target}(", items, ")"
+def names_a_run(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or "\n" in str(source):
+        return isinstance(source, Run)
+    path = os.path.expanduser(source)  # noqa: PTH111
+    # Unlike Path's, this test takes spec text that is too long to be a file's name.
+    return path.lower().endswith(".keras") or (bool(path) and os.path.isdir(path))  # noqa: PTH112
 
 
-def expression(value: Any) -> str:
-    if parts := _parts(value):
-        opening, items, closing = parts
-        return opening + ", ".join(key + expression(item) for key, item in items) + closing
-    if isinstance(value, Code):
-        return value
-    if isinstance(value, float) and 1e-5 < value < 0.01 and len(repr(value)) > 12:
-        return f"1 / {round(1 / value, 1):g}" if 1 / round(1 / value, 1) == value else repr(value)
-    text = repr(value)
-    if isinstance(value, str):
-        return f'"{text[1:-1]}"' if '"' not in value else text
-    return text.replace("e+", "e")
+def export_source(source: Any, data: str | os.PathLike[str] | None, **options: Any) -> ExportSource:
+    if not names_a_run(source):
+        return _of_spec(Request.of(source, data, {}, **options))
+    if any(options.values()):
+        raise UsageError("a run's network is fixed, so `input`, `classes` and `set` are for a spec")
+    subject = _of_run(source)
+    return replace(subject, data=_address(data)) if data else subject
 
 
-def laid_out(before: str, value: Any, after: str = "", depth: int = 0, comment: str = "") -> list[str]:
-    """On one line if it fits, and otherwise with an item on each."""
-    indent, comment = _INDENT * depth, comment and f"  # {comment}"
-    line, parts = f"{indent}{before}{expression(value)}{after}{comment}", _parts(value)
-    if len(line) <= WIDTH or not (parts and parts[1]):
-        return [line]
-    opening, items, closing = parts
-    inner = [text for key, item in items for text in laid_out(key, item, ",", depth + 1)]
-    return [indent + before + opening, *inner, f"{indent}{closing.lstrip(',')}{after}{comment}"]
+def _address(data: str | os.PathLike[str]) -> str:
+    return named_set(data) or str(Path(data).expanduser().resolve())
 
 
-def sequential(before: str, rows: Sequence[tuple[Any, str]], depth: int = 1) -> list[str]:
-    """Each row is a layer and its comment."""
-    inner = [line for layer, comment in rows for line in laid_out("", layer, ",", depth + 2, comment)]
-    outer, middle = _INDENT * depth, _INDENT * (depth + 1)
-    return [f"{outer}{before}keras.Sequential(", f"{middle}[", *inner, f"{middle}]", f"{outer})"]
+def _of_spec(request: Request) -> ExportSource:
+    spec, options, settings = request.spec, request.options, request.header().train
+    data = _address(request.data_source(settings)) if request.data or settings.data else None
+    if request.data and data not in CLASS_NAMES and not Path(data or "").exists():
+        raise UsageError(f"there is no data at {data}")
+    if data and (data in CLASS_NAMES or Path(data).exists()):
+        unbound = check_spec(spec, options).network
+        if not unbound or unbound.input_assumed or unbound.classes_assumed:
+            shape, classes = _facts(data)
+            options = options._replace(input=options.input or shape, classes=options.classes or classes)
+    read = [spec.main, *filter(None, spec.used.values())]
+    files = (*(Path(file.source.name) for file in read), *([Path(data)] if data else []))
+    name = Path(spec.main.source.name).name
+    return ExportSource(
+        check_spec(spec, options).require(), "a spec" if name[:1] == "<" else name, data, files
+    )
 
 
-def model_function(program: Program, summary: str) -> list[str]:
-    lines = ["def build_model() -> keras.Model:", f'    """{summary}"""']
-    start, steps = Call("Input", {"shape": program.input_shape}), program.steps
-    if len(steps) > 800:
-        limit = f"    sys.setrecursionlimit({len(steps) + 1000})  # Keras walks a model by recursion."
-        lines += ["    import sys", "", limit]
-    before = [INPUT, *(step.name for step in steps)]
-    if all(step.inputs == (name,) for step, name in zip(steps, before, strict=False)):
-        rows = [(step.call, show(step.output_shape)) for step in steps]
-        return lines + sequential("return ", [(start, ""), *rows])
-    return [*lines, *laid_out("inputs = ", start, depth=1), *_functional(program)]
+def _facts(data: str) -> tuple[Shape | None, int]:
+    if data in CLASS_NAMES:
+        return _NAMED_SHAPES.get(data, _CIFAR_SHAPE), len(CLASS_NAMES[data])
+    from cnnspec.data.info import survey
+
+    found = survey(data)
+    return found.shape, len(found.classes)
 
 
-def _functional(program: Program) -> Iterator[str]:
-    """An output is `x` if only the next layer reads it, and otherwise has a name while it is needed."""
-    last_read = {name: index for index, step in enumerate(program.steps) for name in step.inputs}
-    readers = Counter(name for step in program.steps for name in step.inputs)
-    variables, busy = {INPUT: "inputs"}, {"inputs": len(program.steps)}
-    for index, step in enumerate(program.steps):
-        needed = last_read.get(step.name, index + 1)
-        stem = "x" if needed == index + 1 else "skip" if readers[step.name] > 1 else "branch"
-        names = (f"{stem}{number if number > 1 else ''}" for number in range(1, len(busy) + 2))
-        variable = next(name for name in names if busy.get(name, 0) <= index)
-        sources = [Code(variables[name]) for name in step.inputs]
-        variables[step.name], busy[variable] = variable, needed
-        argument, shape = sources if len(sources) > 1 else sources[0], show(step.output_shape)
-        lines = laid_out(f"{variable} = ", step.call, f"({expression(argument)})", 1, shape)
-        if len(lines[-1]) > WIDTH and len(sources) > 1:
-            listed = laid_out("", argument, ",", 2)
-            lines = [f"    {variable} = {expression(step.call)}(", *listed, f"    )  # {shape}"]
-        yield from lines
-    yield "    return keras.Model(inputs, x)"
+def _of_run(source: Run | str | os.PathLike[str]) -> ExportSource:
+    place = source.folder if isinstance(source, Run) else source
+    saved = model_path(place) if place else None
+
+    def open_model() -> Any:
+        if saved is None:
+            assert isinstance(source, Run)
+            return source.model
+        from cnnspec.runtime.models import load_model
+
+        return load_model(saved)
+
+    card = read_card(saved) if saved else cast(Run, source).card
+    network = check(card.spec, name="spec.cnn").network
+    if network is None:
+        raise RunError(
+            f"the spec inside {saved or 'the run'} has mistakes, or uses a layer kind of its host's"
+        )
+    files = (saved,) if saved else ()
+    name = f"the run {Path(place).name}" if place else "a run"
+    # The model file holds no path, but the folder around it may.
+    beside = Path(place).expanduser() / "spec.cnn" if place else None
+    text = (
+        source.spec
+        if isinstance(source, Run)
+        else open_source(beside).text
+        if beside and beside.is_file()
+        else ""
+    )
+    data = (check(text).network or network).train.data
+    return ExportSource(network, name, data, files, card, saved, open_model)

@@ -1,7 +1,7 @@
 """Keras's random preprocessing layers as the statements of `augment { }`."""
 
-from cnnspec.layers.call import Shape
 from cnnspec.layers.keras_config import Inexpressible, KerasConfig
+from cnnspec.shapes import Shape
 
 AUGMENTATIONS = (
     *("RandomFlip", "RandomRotation", "RandomZoom"),

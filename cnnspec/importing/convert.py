@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cnnspec.compiler import program
 from cnnspec.compiler.check import check
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.spec import ShapeLike, read_options
@@ -14,11 +13,11 @@ from cnnspec.importing.keras_graph import INPUT, KerasGraph
 from cnnspec.importing.sources import ModelError, architecture
 from cnnspec.importing.statements import text_lines
 from cnnspec.importing.structure import structured
-from cnnspec.importing.translate import Operation, Translation
+from cnnspec.importing.translate import ImportedLayer, Translation
+from cnnspec.ir import program
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Shape
 from cnnspec.layers.joins import Join
+from cnnspec.shapes import Shape, format_shape
 
 
 def from_keras(model: Any, *, input: ShapeLike | None = None) -> Network:
@@ -36,7 +35,7 @@ def network_of(saved: dict[str, Any], input: ShapeLike | None = None) -> Network
         operations = fused(translation.operations, translation.output)
         paragraphs = folded(structured(operations, translation.input_shape))
     top = ["# Imported from Keras: the layers, without weights or `compile` settings."]
-    top += [*(f"# {note}" for note in translation.notes), f"input {show(translation.input_shape)}"]
+    top += [*(f"# {note}" for note in translation.notes), f"input {format_shape(translation.input_shape)}"]
     if translation.augment:
         top.append(f"augment {{ {'; '.join(translation.augment.values())} }}")
     text = "\n\n".join("\n".join(lines) for lines in (top, *map(text_lines, paragraphs))) + "\n"
@@ -63,13 +62,13 @@ def reading_an_architecture() -> Iterator[None]:
         raise ModelError(f"the architecture is damaged, or not from Keras 2 or 3 ({detail})") from error
 
 
-def _operations(network: Network) -> list[Operation]:
+def _operations(network: Network) -> list[ImportedLayer]:
     places = {program.INPUT: INPUT} | {node.name: index for index, node in enumerate(network.layers)}
-    operations = [Operation(node.layer, tuple(places[n] for n in node.inputs)) for node in network.layers]
+    operations = [ImportedLayer(node.layer, tuple(places[n] for n in node.inputs)) for node in network.layers]
     return in_order(operations, len(operations) - 1)
 
 
-def _meaning(operations: Sequence[Operation], input_shape: Shape) -> list[Any]:
+def _meaning(operations: Sequence[ImportedLayer], input_shape: Shape) -> list[Any]:
     """The Keras calls and their wiring, in which `3` and `3x3` are the same."""
     shapes, calls = {INPUT: input_shape}, []
     for index, (layer, inputs, _) in enumerate(operations):

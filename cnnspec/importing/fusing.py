@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cnnspec.importing.keras_graph import INPUT
-from cnnspec.importing.translate import Operation
+from cnnspec.importing.translate import ImportedLayer
 from cnnspec.layers.activations import Activation
 from cnnspec.layers.base import Layer
 from cnnspec.layers.elementwise import Rescale
@@ -17,11 +17,11 @@ from cnnspec.layers.pooling import Pool
 _NEGATE = Rescale(-1.0)
 
 
-def fused(operations: Sequence[Operation], output: int) -> list[Operation]:
+def fused(operations: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
     result = list(operations)
     readers = Counter([output, *(source for operation in operations for source in operation.inputs)])
 
-    def feeder(operation: Operation) -> Operation | None:
+    def feeder(operation: ImportedLayer) -> ImportedLayer | None:
         """The operation before this one, if nothing else reads it."""
         source = operation.inputs[0]
         return result[source] if source != INPUT and readers[source] == 1 else None
@@ -30,11 +30,11 @@ def fused(operations: Sequence[Operation], output: int) -> list[Operation]:
         if not (before := feeder(operation)):
             continue
         if isinstance(before.layer, Linear) and (layer := _extended(before.layer, operation.layer)):
-            result[index] = Operation(layer, before.inputs, before.owners + operation.owners)
+            result[index] = ImportedLayer(layer, before.inputs, before.owners + operation.owners)
         elif operation.layer == _NEGATE and isinstance(before.layer, Pool) and before.layer.mode == "max":
             first = feeder(before)
             if first and first.layer == _NEGATE:
-                result[index] = Operation(replace(before.layer, mode="min"), first.inputs)
+                result[index] = ImportedLayer(replace(before.layer, mode="min"), first.inputs)
     return in_order(result, output)
 
 
@@ -61,7 +61,7 @@ def _extended(linear: Linear, following: Layer) -> Linear | None:
     return None
 
 
-def in_order(operations: Sequence[Operation], output: int) -> list[Operation]:
+def in_order(operations: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
     """Those that lead to the output, branch by branch, with the shortcut of a sum after its longer path.
 
     The order follows from the wiring alone, so a model and the one built from its spec have the same.
@@ -72,7 +72,7 @@ def in_order(operations: Sequence[Operation], output: int) -> list[Operation]:
         swapped = isinstance(layer, Add) and len(sources) == 2 and depths[sources[0]] < depths[sources[1]]
         inputs[index] = sources[::-1] if swapped else sources
     places, stack = {INPUT: INPUT}, [output]
-    result: list[Operation] = []
+    result: list[ImportedLayer] = []
     while stack:
         index = stack.pop()
         if index in places:

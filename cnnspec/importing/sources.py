@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from cnnspec.errors import CnnspecError, UsageError
-from cnnspec.language.diagnostics import printable
+from cnnspec.text import printable
 
 MAX_BYTES = 32 << 20
 """Of the architecture's JSON; the weights are never read."""

@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 from itertools import count
 
-from cnnspec.compiler.graph import Graph, input_tensor
-from cnnspec.compiler.residual import shortcut
+from cnnspec.compiler.expansion.residual import shortcut
 from cnnspec.importing.fusing import can_end_a_statement
 from cnnspec.importing.keras_graph import INPUT
 from cnnspec.importing.statements import Line, layer_line, plain
-from cnnspec.importing.translate import Operation
+from cnnspec.importing.translate import ImportedLayer
+from cnnspec.ir.graph import Graph, input_tensor
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Source, Span
-from cnnspec.layers.call import Shape
 from cnnspec.layers.joins import Add
+from cnnspec.shapes import Shape
 
 _NOWHERE = Span(Source(""), 0, 0)
 # Bodies nested deeper than this read worse than names do.
 _MOST_NESTING = 6
 
 
-def structured(operations: Sequence[Operation], input_shape: Shape) -> list[Line]:
+def structured(operations: Sequence[ImportedLayer], input_shape: Shape) -> list[Line]:
     """`operations` are in the order of `in_order`."""
     return _Structure(operations, input_shape).path(INPUT, len(operations) - 1, 0)
 
 
 class _Structure:
-    def __init__(self, operations: Sequence[Operation], input_shape: Shape) -> None:
+    def __init__(self, operations: Sequence[ImportedLayer], input_shape: Shape) -> None:
         self.operations = operations
         self.graph, self.tensors = Graph(), {INPUT: input_tensor(input_shape)}
         self.gates: dict[int, int] = {}

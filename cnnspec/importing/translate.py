@@ -6,19 +6,19 @@ from cnnspec.importing.augmentation import AUGMENTATIONS, augment_lines
 from cnnspec.importing.keras_graph import INPUT, KerasGraph, LayerCall
 from cnnspec.importing.sources import ModelError
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, show
-from cnnspec.layers.call import Shape
+from cnnspec.layers.base import Fields, Layer
 from cnnspec.layers.joins import Join
 from cnnspec.layers.keras_config import Inexpressible, KerasConfig
 from cnnspec.layers.parameters import signature_of
 from cnnspec.layers.registry import layer_words
 from cnnspec.layers.shaping import check_rank
 from cnnspec.layers.values import SIZE
+from cnnspec.shapes import Shape, format_shape
 
 _MOST_PROBLEMS = 12
 
 
-class Operation(NamedTuple):
+class ImportedLayer(NamedTuple):
     layer: Layer
     inputs: tuple[int, ...]
     """Places in the list of operations, or INPUT."""
@@ -31,7 +31,7 @@ class Translation:
 
     def __init__(self, graph: KerasGraph, input_shape: Shape | None, weights_only: bool = False) -> None:
         self.input_shape = _input_shape(graph, input_shape)
-        self.operations: list[Operation] = []
+        self.operations: list[ImportedLayer] = []
         self.augment: dict[str, str] = {}
         self.notes: dict[str, None] = {}
         """What the spec does otherwise than the model, without changing its outputs."""
@@ -92,7 +92,7 @@ class Translation:
         if weights:
             self._claim_weights(call, layer)
         self._shapes[len(self.operations)] = shape
-        self.operations.append(Operation(layer, inputs, (call.path,) * weights))
+        self.operations.append(ImportedLayer(layer, inputs, (call.path,) * weights))
         return len(self.operations) - 1
 
     def _claim_weights(self, call: LayerCall, layer: Layer) -> None:
@@ -145,12 +145,14 @@ def _input_shape(graph: KerasGraph, given: Shape | None) -> Shape:
     saved = graph.input_shape
     shape: Shape | None = given or SIZE.convert(saved)
     if shape is None:
-        has = f"the input {show(saved).replace('None', '?')}" if saved else "no input shape"
+        has = f"the input {format_shape(saved).replace('None', '?')}" if saved else "no input shape"
         raise ModelError(f"the model has {has}; give the whole shape, as in `--input 224x224x3`")
     if saved and (
         len(saved) != len(shape) or any(a not in (None, b) for a, b in zip(saved, shape, strict=True))
     ):
-        raise ModelError(f"the model's input is {show(saved).replace('None', '?')}, not {show(shape)}")
+        raise ModelError(
+            f"the model's input is {format_shape(saved).replace('None', '?')}, not {format_shape(shape)}"
+        )
     try:
         check_rank(shape)
     except Mistake as mistake:

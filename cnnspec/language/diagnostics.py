@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from cnnspec.errors import CnnspecError
 from cnnspec.language.source import Span
+from cnnspec.text import printable
 
 Paint = Callable[[str, str], str]
 """Gives a piece of text (second) the look of its role (first): `error`, `warning`, `frame` or `strong`."""
@@ -146,13 +147,6 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def printable(text: str) -> str:
-    """Keeps control characters in a spec from reaching a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
-
-
 def _place(span: Span) -> dict[str, Any]:
     end_line, end_column = span.source.position(span.end)
     start = {"file": span.source.name, "line": span.line, "column": span.column}
@@ -166,7 +160,7 @@ def _cells(text: str) -> int:
 def _excerpt(span: Span, caret: str, label: str, role: str, margin: int, paint: Paint) -> list[str]:
     text, start = span.source.line_text(span.line), span.column - 1
     skipped = start - _EXCERPT_WIDTH // 2 if start > _EXCERPT_WIDTH - 20 else 0
-    text, start = printable(text[skipped : skipped + _EXCERPT_WIDTH]), start - skipped
+    text, start = printable(text[skipped : skipped + _EXCERPT_WIDTH], same_length=True), start - skipped
     carets = caret * max(1, _cells(text[start : start + span.end - span.start]))
     gutter = paint("frame", f"{' ' * margin} |")
     return [

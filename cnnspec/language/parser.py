@@ -11,8 +11,8 @@ from cnnspec.language.diagnostics import Diagnostic
 from cnnspec.language.limits import MAX_CHARACTERS, MAX_ERRORS, MAX_NESTING
 from cnnspec.language.literals import read_atom, read_string
 from cnnspec.language.source import Source, Span
-from cnnspec.language.suggestions import quoted
 from cnnspec.language.syntax import Argument, Group, Name, Operation, Option, ParsedFile, Statement, Stray
+from cnnspec.text import quoted
 
 _STATEMENT_END = re.compile(r"[\n;{}#]")
 _SEPARATORS = frozenset({"_END", "_COMMENT", "OPEN_BRACE", "CLOSE_BRACE"})

@@ -7,20 +7,12 @@ from itertools import islice, takewhile
 
 from cnnspec.language.diagnostics import Fix, Mistake
 from cnnspec.language.source import Span
+from cnnspec.text import quoted_list
 
 _LONGEST = 40
 _MOST_CANDIDATES = 500
 # Other functions and optimizers that are one letter from a word of ours.
 _NO_SLIPS = ("tan", "geglu", "reglu", "serlu", "adan", "adamp", "adams", "sgdr")
-
-
-def quoted(text: str) -> str:
-    return f"`{text}`" if len(text) <= _LONGEST else f"`{text[:_LONGEST]}…`"
-
-
-def listed(words: Iterable[str], last: str = "or") -> str:
-    *others, final = [f"`{word}`" for word in words]
-    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def _ranked(word: str, known: Iterable[str]) -> list[str]:
@@ -99,4 +91,4 @@ def unknown_word(code: str, message: str, span: Span, known: Iterable[str], othe
         return Mistake(code, message, span, help=otherwise)
     certain = len(names) == 1 and _is_surely(span, names[0], known)
     fixes = [Fix.replace(span, name, certain=certain) for name in names]
-    return Mistake(code, message, span, help=f"did you mean {listed(names)}?", fixes=fixes)
+    return Mistake(code, message, span, help=f"did you mean {quoted_list(names)}?", fixes=fixes)

@@ -6,10 +6,11 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, show, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, unless
+from cnnspec.layers.call import Call
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NON_NEGATIVE, choice
+from cnnspec.shapes import Shape, format_shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig
@@ -107,7 +108,7 @@ class Activation(Layer):
         if self.function != "glu":
             return shape
         if shape[-1] % 2:
-            message = f"`glu` halves the channels, but gets {show(shape)}"
+            message = f"`glu` halves the channels, but gets {format_shape(shape)}"
             raise Mistake("not-divisible", message, help="give it an even number", argument="activation")
         return (*shape[:-1], shape[-1] // 2)
 

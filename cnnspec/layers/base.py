@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Call
+from cnnspec.shapes import Shape, format_shape, square_picture
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig
@@ -100,10 +101,6 @@ class Layer(ABC):
         """Stock Keras layers to apply in turn. A plain `Call` gives the layer's output shape."""
 
 
-def show(shape: Sequence[object]) -> str:
-    return "x".join(map(str, shape))
-
-
 def given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
@@ -115,20 +112,13 @@ def unless(default: Any, value: Any) -> Any:
 
 def spatial_rank(word: str, shape: Shape) -> int:
     if len(shape) == 1:
+        as_map = format_shape(square_picture(shape[0]) or (shape[0], 1))
         raise Mistake(
             "needs-map",
             f"`{word}` needs a feature map, but gets a vector of {shape[0]}",
-            help=f"move it before `flatten` or `dense`, or first `reshape {show(_as_map(shape[0]))}`",
+            help=f"move it before `flatten` or `dense`, or first `reshape {as_map}`",
         )
     return len(shape) - 1
-
-
-def _as_map(length: int) -> Shape:
-    for channels in (1, 3):
-        side = round((length / channels) ** 0.5)
-        if side * side * channels == length:
-            return side, side, channels
-    return length, 1
 
 
 def per_axis(sides: Shape, shape: Shape, argument: str) -> Shape:
@@ -137,11 +127,12 @@ def per_axis(sides: Shape, shape: Shape, argument: str) -> Shape:
     if len(sides) == 1:
         return sides * rank
     if len(sides) != rank:
-        forgot_channels = f"; an input's last number is its channels, as in {show((*shape, 1))}"
+        forgot_channels = f"; an input's last number is its channels, as in {format_shape((*shape, 1))}"
         raise Mistake(
             "rank-mismatch",
-            f"the {argument} {show(sides)} is {len(sides)}-D, but the input {show(shape)} is {rank}-D",
-            help=f"write `{show(sides[:1] * rank)}`{forgot_channels if len(sides) == rank + 1 else ''}",
+            f"the {argument} {format_shape(sides)} is {len(sides)}-D, "
+            f"but the input {format_shape(shape)} is {rank}-D",
+            help=f"write `{format_shape(sides[:1] * rank)}`" + forgot_channels * (len(sides) == rank + 1),
             argument=argument,
         )
     return sides

@@ -4,9 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-Shape = tuple[int, ...]
-"""Without the batch axis; channels come last."""
-
 
 @dataclass(frozen=True)
 class Call:

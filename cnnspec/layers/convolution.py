@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Stage, Weight, Window, given, per_axis, show, spatial_rank, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.base import Fields, Stage, Weight, Window, given, per_axis, spatial_rank, unless
+from cnnspec.layers.call import Call
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.shaping import Pad
 from cnnspec.layers.values import COUNT, SIZE, choice
 from cnnspec.layers.windows import dilated, slide
+from cnnspec.shapes import Shape, format_shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig
@@ -161,7 +162,7 @@ class DepthwiseConv(Convolution):
         if len(self.stride) == 2 and self.stride[0] != self.stride[1]:
             raise Mistake(
                 "bad-value",
-                f"`{self.word}` cannot have the unequal stride {show(self.stride)}",
+                f"`{self.word}` cannot have the unequal stride {format_shape(self.stride)}",
                 help="TensorFlow builds it but fails to run it; use `conv` with `groups=channels`",
                 argument="stride",
             )

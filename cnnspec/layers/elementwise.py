@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.base import Fields, Layer, given, spatial_rank, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Call
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NUMBER, SHARE, ValueType
+from cnnspec.shapes import Shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig

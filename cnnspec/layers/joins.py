@@ -5,8 +5,9 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, ClassVar
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, show
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.base import Fields, Layer
+from cnnspec.layers.call import Call
+from cnnspec.shapes import Shape, format_shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig
@@ -26,7 +27,7 @@ class Join(Layer):
         return tuple(max(sides) for sides in reversed(axes))
 
     def _mismatch(self, shapes: Sequence[Shape], help: str) -> Mistake:
-        distinct = list(dict.fromkeys(map(show, shapes)))[:6]
+        distinct = list(dict.fromkeys(map(format_shape, shapes)))[:6]
         return Mistake("shape-mismatch", f"`{self.word}` cannot join {' and '.join(distinct)}", help=help)
 
     def base_name(self, shape: Shape) -> str:

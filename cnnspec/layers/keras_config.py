@@ -5,9 +5,9 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from cnnspec.layers.call import Shape
 from cnnspec.layers.values import Applied
 from cnnspec.layers.weight_options import CONSTRAINTS, INITIALIZERS
+from cnnspec.shapes import Shape
 
 _ABOUT_THE_LAYER = {"name", "trainable", "dtype", "autocast", "batch_input_shape", "input_shape"}
 _DEFAULTS = {

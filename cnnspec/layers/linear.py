@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.activations import Activated
 from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Call
 from cnnspec.layers.normalization import BatchNorm
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE, UNIT
@@ -20,6 +20,7 @@ from cnnspec.layers.weight_options import (
     check_vector_initializer,
     regularizer,
 )
+from cnnspec.shapes import Shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig

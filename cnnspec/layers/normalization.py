@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.base import Fields, Layer, Weight, given, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Call
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, COUNT, POSITIVE, UNIT
 from cnnspec.layers.weight_options import INITIALIZER, check_vector_initializer
+from cnnspec.shapes import Shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, spatial_rank, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.call import Call
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, SIZE, choice
 from cnnspec.layers.windows import slide
+from cnnspec.shapes import Shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Span
-from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, show, spatial_rank, unless
-from cnnspec.layers.call import Call, Shape
+from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, spatial_rank, unless
+from cnnspec.layers.call import Call
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import NATURAL, SIZE, ValueType, choice, size
 from cnnspec.layers.windows import WindowTooLarge, a_size
+from cnnspec.shapes import Shape, format_shape
 
 if TYPE_CHECKING:
     from cnnspec.layers.keras_config import KerasConfig
@@ -39,7 +40,9 @@ def reshaped(shape: Shape) -> Stage:
 def check_rank(shape: Shape, span: Span | None = None) -> None:
     if len(shape) > MAX_RANK:
         help = "a shape is a vector, or one to three sides and then the channels; leave out the batch"
-        raise Mistake("bad-value", f"{show(shape)} has too many axes", span, help=help, argument="shape")
+        raise Mistake(
+            "bad-value", f"{format_shape(shape)} has too many axes", span, help=help, argument="shape"
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Reshape(Layer):
     def validate(self) -> None:
         check_rank(self.shape)
         if 0 in self.shape or self.shape.count(-1) > 1:
-            message = f"{show(self.shape)} is no shape"
+            message = f"{format_shape(self.shape)} is no shape"
             raise Mistake("bad-value", message, help=f"give {_TARGET.description}", argument="shape")
 
     def output_shape(self, shape: Shape) -> Shape:
@@ -85,7 +88,7 @@ class Reshape(Layer):
         if prod(target) != values:
             raise Mistake(
                 "reshape-mismatch",
-                f"{show(shape)} has {values:,} values, which do not fill {show(self.shape)}",
+                f"{format_shape(shape)} has {values:,} values, which do not fill {format_shape(self.shape)}",
                 help=f"choose sides whose product is {values:,}",
                 argument="shape",
             )
@@ -185,7 +188,7 @@ class Crop(_Border):
         kept = [side - lost for side, lost in zip(shape, cut, strict=False)]
         if min(kept) < 1:
             raise WindowTooLarge(
-                f"cutting {show(cut)} leaves nothing of {a_size(shape[:-1])} input", "amount", None
+                f"cutting {format_shape(cut)} leaves nothing of {a_size(shape[:-1])} input", "amount", None
             )
         return (*kept, shape[-1])
 

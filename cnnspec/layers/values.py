@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.limits import MAX_VALUES
 from cnnspec.language.literals import write_value
-from cnnspec.language.suggestions import listed, quoted
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape
+from cnnspec.text import quoted, quoted_list
 
 
 class Applied:
@@ -68,7 +68,7 @@ def size(least: int, description: str) -> ValueType:
 def choice(*words: str, description: str = "", **synonyms: str) -> ValueType:
     meanings = {word: word for word in words} | synonyms
     return ValueType(
-        description or listed(words),
+        description or quoted_list(words),
         lambda value: meanings.get(value.lower()) if isinstance(value, str) else None,
         tuple(meanings),
     )

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.language.suggestions import listed
 from cnnspec.layers.base import given, unless
 from cnnspec.layers.call import Call
 from cnnspec.layers.values import NON_NEGATIVE, NUMBER, POSITIVE, UNIT, Applied, ValueType, choice, size
+from cnnspec.text import quoted_list
 
 _Table = Mapping[str, tuple[str, Mapping[str, ValueType]]]
 
@@ -60,7 +60,7 @@ def _named(value: object, table: _Table, module: str) -> str | Call | None:
     target, types = table[name]
     written = dict(zip(types, value.arguments, strict=False)) | dict(value.options)
     if len(written) < len(value.arguments) + len(value.options) or not written.keys() <= types.keys():
-        takes = listed(types, "and") if types else "no arguments"
+        takes = quoted_list(types, "and") if types else "no arguments"
         raise Mistake("bad-value", f"these are not the arguments of `{name}`", help=f"it takes {takes}")
     return Call(f"{module}.{target}", {key: types[key].read(item, key) for key, item in written.items()})
 

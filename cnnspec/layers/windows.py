@@ -1,8 +1,7 @@
 """The arithmetic of sliding a window over a map, shared by convolutions and pools."""
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Shape
+from cnnspec.shapes import Shape, format_shape
 
 
 class WindowTooLarge(Mistake):
@@ -15,7 +14,7 @@ class WindowTooLarge(Mistake):
 
 def a_size(sides: Shape) -> str:
     """`a 3x3`, `an 8x8`, or in 1-D `a 5-long`."""
-    text = show(sides) if len(sides) > 1 else f"{sides[0]}-long"
+    text = format_shape(sides) if len(sides) > 1 else f"{sides[0]}-long"
     return f"{'an' if text[0] == '8' or sides[0] in (11, 18) else 'a'} {text}"
 
 
@@ -32,7 +31,7 @@ def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: 
         if starts < 1:
             extent = dilated(window, dilation)
             noun = "kernel" if argument == "kernel" else "pool"
-            spread = f", dilated to {show(extent)}," if extent != window else ""
+            spread = f", dilated to {format_shape(extent)}," if extent != window else ""
             raise WindowTooLarge(
                 f"{a_size(window)} {noun}{spread} does not fit {a_size(shape[:-1])} input",
                 argument,

@@ -10,13 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from cnnspec.data.decoding import decode, encoding_for
-from cnnspec.data.fitting import Fit
-from cnnspec.data.groups import grouped, shared_samples, without_leaks
+from cnnspec.data.info import DatasetInfo
+from cnnspec.data.resize import Fit
 from cnnspec.data.samples import Progress
-from cnnspec.data.survey import Survey
-from cnnspec.data.wording import counted, printable
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Shape
+from cnnspec.data.splits.groups import grouped, shared_samples, without_leaks
+from cnnspec.shapes import Shape, format_shape
+from cnnspec.text import counted, printable
 
 IMBALANCED = 3
 """The ratio of the largest class to the smallest from which imbalance is worth a word."""
@@ -24,7 +23,7 @@ _MOST_ROWS = 20
 
 
 def data_summary(
-    survey: Survey,
+    survey: DatasetInfo,
     shape: Shape | None = None,
     fit: Fit = "stretch",
     progress: Progress | None = None,
@@ -53,10 +52,12 @@ def data_summary(
             f"The classes are imbalanced: the largest has {imbalance:.1f} times the samples of the smallest. "
             "`train { class_weight balanced }` makes them count equally."
         )
-    sizes = {show(survey.shape): sum(map(len, splits.values()))}
+    sizes = {format_shape(survey.shape): sum(map(len, splits.values()))}
     if files := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
         distinct, totals = np.unique(np.concatenate(files), axis=0, return_counts=True)
-        sizes = {show(distinct[i].tolist()): int(totals[i]) for i in np.argsort(-totals, kind="stable")}
+        sizes = {
+            format_shape(distinct[i].tolist()): int(totals[i]) for i in np.argsort(-totals, kind="stable")
+        }
     return {
         "name": survey.name,
         "shape": list(survey.shape),

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cnnspec.compiler.network import Network
-from cnnspec.layers.base import show
-from cnnspec.report.charts import Curve, line_chart
-from cnnspec.report.diagram import diagram_svg
-from cnnspec.report.page import table, text, with_bar
-from cnnspec.report.summary import Row, byte_size, summary_rows
+from cnnspec.drawing.charts import Curve, line_chart
+from cnnspec.drawing.diagram import diagram_svg
+from cnnspec.drawing.html import table, text, with_bar
+from cnnspec.drawing.summary import SummaryRow, summary_rows
+from cnnspec.shapes import format_shape
+from cnnspec.text import byte_size
 
 if TYPE_CHECKING:
-    from cnnspec.report.scores import Scores
+    from cnnspec.tasks.classification.scores import Scores
 
 _MOST_CLASSES = 20
 _MOST_LAYERS_DRAWN = 500
@@ -52,7 +53,7 @@ def network_html(network: Network) -> str:
         f"about {byte_size(network.memory())} to train at batch {network.batch}",
     ]
     parts = [f"<p>{' · '.join(facts)}</p>"]
-    assumed = [f"an input of {show(network.input_shape)}"] if network.input_assumed else []
+    assumed = [f"an input of {format_shape(network.input_shape)}"] if network.input_assumed else []
     assumed += [f"{network.classes} classes"] if network.classes_assumed else []
     if assumed:
         parts.append(f"<p><small>Assumed until the data is known: {' and '.join(assumed)}.</small></p>")
@@ -82,7 +83,7 @@ def run_html(
         ]
     parts.append(f'<div class="beside">{_chart(history, "loss")}{_chart(history, "accuracy")}</div>')
     if scores:
-        from cnnspec.report.confusion import class_scores_table  # A network's display needs no NumPy.
+        from cnnspec.tasks.classification.confusion import class_scores_table
 
         parts.append(class_scores_table(scores, _MOST_CLASSES))
     parts.append(_details("The spec that repeats this run", log_html([(spec.strip(), "")])))
@@ -126,9 +127,9 @@ def _chart(history: Sequence[Mapping[str, float]], measure: str) -> str:
     return line_chart(f"{measure.capitalize()} by epoch", curves, percent=measure == "accuracy")
 
 
-def _layer_table(network: Network, rows: Sequence[Row]) -> str:
+def _layer_table(network: Network, rows: Sequence[SummaryRow]) -> str:
     totals = network.total_params, network.macs
-    cells = [["input", show(network.input_shape), "", "", ""]]
+    cells = [["input", format_shape(network.input_shape), "", "", ""]]
     for label, nodes in rows:
         costs = sum(node.params for node in nodes), sum(node.macs for node in nodes)
         counts = (
@@ -136,5 +137,12 @@ def _layer_table(network: Network, rows: Sequence[Row]) -> str:
             for cost, total in zip(costs, totals, strict=True)
         )
         field = nodes[-1].receptive_field
-        cells.append([text(label), show(nodes[-1].output_shape), *counts, show(field) if field else "all"])
+        cells.append(
+            [
+                text(label),
+                format_shape(nodes[-1].output_shape),
+                *counts,
+                format_shape(field) if field else "all",
+            ]
+        )
     return table(("Layer", "Output", "Parameters", "Multiply-adds", "Field"), cells)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cnnspec.data.samples import Array
-from cnnspec.report.page import text
+from cnnspec.drawing.html import text
 
 _LARGEST_SIDE = 128
 _SMOOTH_FROM = 48

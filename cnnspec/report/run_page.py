@@ -7,19 +7,19 @@ from pathlib import PurePath
 import numpy as np
 
 from cnnspec.data.samples import ImageFiles
-from cnnspec.data.split import Split
-from cnnspec.data.wording import counted
-from cnnspec.layers.base import show
-from cnnspec.report.advice import advice
-from cnnspec.report.charts import Curve, line_chart
-from cnnspec.report.confusion import class_scores_table, confusion_matrix, confusion_table
-from cnnspec.report.diagram import diagram_svg
-from cnnspec.report.outcome import Outcome
-from cnnspec.report.page import page, remark, section, side_by_side, table, text, with_bar
+from cnnspec.data.splits.split import Split
+from cnnspec.drawing.charts import Curve, line_chart
+from cnnspec.drawing.diagram import diagram_svg
+from cnnspec.drawing.html import page, remark, section, side_by_side, table, text, with_bar
+from cnnspec.drawing.summary import summary_rows
 from cnnspec.report.pictures import FirstLayer, filter_picture, gallery, map_picture, sample_picture
-from cnnspec.report.scores import Answers, Scores
-from cnnspec.report.summary import summary_rows
-from cnnspec.report.verdict import findings
+from cnnspec.shapes import format_shape
+from cnnspec.tasks.classification.advice import advice
+from cnnspec.tasks.classification.confusion import class_scores_table, confusion_matrix, confusion_table
+from cnnspec.tasks.classification.scores import Answers, Scores
+from cnnspec.tasks.classification.verdict import findings
+from cnnspec.tasks.run_summary import RunSummary
+from cnnspec.text import counted
 
 _PICTURES = 22
 _MOST_SAMPLES = 110
@@ -27,34 +27,34 @@ _FILTERS = 32
 _MOST_CLASS_ROWS = 1000
 
 
-def run_page(outcome: Outcome, spec: str, answers: Answers | None, first: FirstLayer | None) -> str:
+def run_page(run: RunSummary, spec: str, answers: Answers | None, first: FirstLayer | None) -> str:
     """`answers` are the test split's, and `first` is the first layer on training sample 0."""
-    dataset, scores = outcome.dataset, outcome.scores
-    sections = [_verdict(outcome), _training(outcome)]
+    dataset, scores = run.dataset, run.scores
+    sections = [_verdict(run), _training(run)]
     if scores and dataset.test and answers:
-        sections += [_classes(scores), _predictions(outcome, dataset.test, answers)]
-    sections += [_network(outcome), _first_layer(outcome, first) if first else "", _data(outcome)]
+        sections += [_classes(scores), _predictions(run, dataset.test, answers)]
+    sections += [_network(run), _first_layer(run, first) if first else "", _data(run)]
     body = "".join([*sections, section("Spec", remark("It repeats this run."), f"<pre>{escape(spec)}</pre>")])
     links = (
         f'<a href="#{a}">{name}</a>' for a, name in re.findall(r'<section id="(.*?)"><h2>(.*?)</h2>', body)
     )
-    name = PurePath(outcome.network.name).stem
+    name = PurePath(run.network.name).stem
     title = (
         f"{'A network' if name.startswith('<') else name} on {PurePath(dataset.name).name or dataset.name}"
     )
     return page(title, f"<h1>{text(title)}</h1><nav>{''.join(links)}</nav>{body}")
 
 
-def _verdict(outcome: Outcome) -> str:
-    seconds = sum(row["seconds"] for row in outcome.history)
+def _verdict(run: RunSummary) -> str:
+    seconds = sum(row["seconds"] for row in run.history)
     figures = [
-        (f"{outcome.network.total_params:,}", "parameters"),
+        (f"{run.network.total_params:,}", "parameters"),
         (
             f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.1f} min",
-            f"for {counted(len(outcome.history), 'epoch')}",
+            f"for {counted(len(run.history), 'epoch')}",
         ),
     ]
-    if scores := outcome.scores:
+    if scores := run.scores:
         figures[:0] = [
             (f"{scores.accuracy:.1%}", "test accuracy"),
             *([] if scores.confidence is None else [(f"{scores.confidence:.1%}", "mean confidence")]),
@@ -64,16 +64,16 @@ def _verdict(outcome: Outcome) -> str:
         "Verdict",
         f'<div class="figures">{"".join(f"<div><b>{v}</b>{name}</div>" for v, name in figures)}</div>',
         side_by_side(
-            "".join(f"<p>{sentence}</p>" for sentence in findings(outcome)),
-            f"<b>What to change</b><ul>{''.join(f'<li>{each.text}</li>' for each in advice(outcome))}</ul>",
+            "".join(f"<p>{sentence}</p>" for sentence in findings(run)),
+            f"<b>What to change</b><ul>{''.join(f'<li>{each.text}</li>' for each in advice(run))}</ul>",
         ),
     )
 
 
-def _training(outcome: Outcome) -> str:
-    history = outcome.history
+def _training(run: RunSummary) -> str:
+    history = run.history
     prefixes = {"training": "", "validation": "val_"} if "val_loss" in history[0] else {"training": ""}
-    kept = outcome.kept_epoch if outcome.kept_epoch < len(history) else None
+    kept = run.kept_epoch if run.kept_epoch < len(history) else None
     charts = (
         line_chart(
             f"{key.capitalize()} by epoch",
@@ -101,11 +101,11 @@ def _training(outcome: Outcome) -> str:
         side_by_side(*charts),
         remark(
             "Training figures are averages over each epoch, with any dropout and augmentation on. "
-            f"The saved model is that of epoch {outcome.kept_epoch}."
+            f"The saved model is that of epoch {run.kept_epoch}."
             + " Losses are from before its confidence was calibrated."
-            * outcome.is_calibrated
+            * run.is_calibrated
         ),
-        table([key.replace("_", ". ").capitalize() for key in keys], rows, marked=outcome.kept_epoch - 1),
+        table([key.replace("_", ". ").capitalize() for key in keys], rows, marked=run.kept_epoch - 1),
     )
 
 
@@ -124,15 +124,15 @@ def _classes(scores: Scores) -> str:
     return section("Classes", matrix, side_by_side(by_class, confusions))
 
 
-def _picture(outcome: Outcome, split: Split, index: int) -> str:
-    encoding = outcome.dataset.encoding
+def _picture(run: RunSummary, split: Split, index: int) -> str:
+    encoding = run.dataset.encoding
     return sample_picture(
         split.take([index])[0].reshape(encoding.picture_shape), encoding.peak, split.name(index)
     )
 
 
-def _predictions(outcome: Outcome, test: Split, answers: Answers) -> str:
-    classes, guesses, confidence = outcome.dataset.classes, answers.guesses, answers.confidences
+def _predictions(run: RunSummary, test: Split, answers: Answers) -> str:
+    classes, guesses, confidence = run.dataset.classes, answers.guesses, answers.confidences
 
     def figure(index: int) -> tuple[str, str]:
         true, guess = text(classes[test.labels[index]]), text(classes[guesses[index]])
@@ -144,7 +144,7 @@ def _predictions(outcome: Outcome, test: Split, answers: Answers) -> str:
         if isinstance(test.samples, ImageFiles):
             path = PurePath(test.name(index))
             caption += f'<span class="file" title="{text(path)}">{text(path.name)}</span>'
-        return _picture(outcome, test, index), caption
+        return _picture(run, test, index), caption
 
     wrong = np.flatnonzero(guesses != test.labels)
     worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:_PICTURES]].tolist()
@@ -162,16 +162,16 @@ def _predictions(outcome: Outcome, test: Split, answers: Answers) -> str:
     )
 
 
-def _network(outcome: Outcome) -> str:
-    network = outcome.network
-    rows = [["input", show(network.input_shape), "", ""]]
+def _network(run: RunSummary) -> str:
+    network = run.network
+    rows = [["input", format_shape(network.input_shape), "", ""]]
     for label, nodes in summary_rows(network.layers):
         costs = (
             (sum(n.params for n in nodes), network.total_params),
             (sum(n.macs for n in nodes), network.macs),
         )
         counts = (with_bar(f"{cost:,}", cost / total) if cost else "" for cost, total in costs)
-        rows.append([text(label), show(nodes[-1].output_shape), *counts])
+        rows.append([text(label), format_shape(nodes[-1].output_shape), *counts])
     totals = remark(
         f"{network.total_params:,} parameters ({network.trainable_params:,} trainable), and {network.macs:,} "
         "multiply-adds a sample. A box gives a layer's output and parameters; a dashed one was inserted."
@@ -181,15 +181,15 @@ def _network(outcome: Outcome) -> str:
     return section("Network", totals, f'<div class="beside">{diagram}<div>{summary}</div></div>')
 
 
-def _first_layer(outcome: Outcome, first: FirstLayer) -> str:
-    filters, picture_shape = first.filters[:_FILTERS], outcome.dataset.encoding.picture_shape
+def _first_layer(run: RunSummary, first: FirstLayer) -> str:
+    filters, picture_shape = first.filters[:_FILTERS], run.dataset.encoding.picture_shape
     if filters.shape[1:] == (np.prod(picture_shape),):
         filters = filters.reshape(-1, *picture_shape)
     tiles = "".join(filter_picture(each, f"filter {number}") for number, each in enumerate(filters))
     maps = [map_picture(each, f"map {number}") for number, each in enumerate(first.maps[:_FILTERS])]
     if first.maps.ndim == 2:
         maps = [map_picture(first.maps, "every unit's output")]
-    sample = _picture(outcome, outcome.dataset.train, 0)
+    sample = _picture(run, run.dataset.train, 0)
     share = "The" if len(filters) == len(first.filters) else f"{len(filters)} of the"
     slices = " A volume is shown by its middle slice." * (len(picture_shape) == 4)
     return section(
@@ -202,8 +202,8 @@ def _first_layer(outcome: Outcome, first: FirstLayer) -> str:
     )
 
 
-def _data(outcome: Outcome) -> str:
-    dataset = outcome.dataset
+def _data(run: RunSummary) -> str:
+    dataset = run.dataset
     splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
     counts = ", ".join(f"{len(split):,} {name}" for name, split in splits.items() if split)
     order = np.random.default_rng(0).permutation(len(dataset.train))
@@ -220,7 +220,6 @@ def _data(outcome: Outcome) -> str:
         ),
         *map(remark, dataset.notes),
         gallery(
-            (_picture(outcome, dataset.train, i), f'<span title="{text(n)}">{text(n)}</span>')
-            for n, i in chosen
+            (_picture(run, dataset.train, i), f'<span title="{text(n)}">{text(n)}</span>') for n, i in chosen
         ),
     )

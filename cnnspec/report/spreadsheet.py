@@ -2,7 +2,7 @@
 
 import re
 
-from cnnspec.data.wording import printable
+from cnnspec.text import printable
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 

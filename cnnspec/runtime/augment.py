@@ -1,4 +1,4 @@
-"""Random changes to training samples, on the device. The host draws the chances, so every backend agrees."""
+"""Random changes to training samples, on the device. The host draws their parameters, so backends agree."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from cnnspec.compiler.settings import Augment
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
 
@@ -32,25 +32,25 @@ def _along(values: Tensor, axis: int, rank: int) -> Tensor:
     return ops.reshape(values, [-1 if index == axis else 1 for index in range(rank)])
 
 
-def _move(x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
+def _move(x: Tensor, augment_params: Mapping[str, Tensor]) -> Tensor:
     extent = x.shape[1:-1]
     rank = len(extent) + 1
     # Positions are measured from the centre, about which flips, turns and zooms are made.
     positions = []
     for axis, length in enumerate(extent):
         position = _along(ops.arange(length, dtype="float32"), axis + 1, rank) - (length - 1) / 2
-        if "flip" in draws:
-            position = position * _along(draws["flip"][:, axis], 0, rank)
-        if "zoom" in draws:
-            position = position * _along(draws["zoom"], 0, rank)
+        if "flip" in augment_params:
+            position = position * _along(augment_params["flip"][:, axis], 0, rank)
+        if "zoom" in augment_params:
+            position = position * _along(augment_params["zoom"], 0, rank)
         positions.append(position)
-    if "rotate" in draws:
-        cos, sin = (_along(f(draws["rotate"]), 0, rank) for f in (ops.cos, ops.sin))
+    if "rotate" in augment_params:
+        cos, sin = (_along(f(augment_params["rotate"]), 0, rank) for f in (ops.cos, ops.sin))
         positions = [cos * positions[0] - sin * positions[1], sin * positions[0] + cos * positions[1]]
     for axis, length in enumerate(extent):
-        shift = _along(draws["shift"][:, axis], 0, rank) if "shift" in draws else 0
+        shift = _along(augment_params["shift"][:, axis], 0, rank) if "shift" in augment_params else 0
         positions[axis] = positions[axis] + shift + (length - 1) / 2
-    if "rotate" not in draws and "zoom" not in draws:
+    if "rotate" not in augment_params and "zoom" not in augment_params:
         return _pick(x, positions)
     (top, left), (row, column) = [ops.floor(position) for position in positions], positions
     down, right = (row - top)[..., None], (column - left)[..., None]
@@ -60,28 +60,30 @@ def _move(x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
     return upper * (1 - down) + lower * down
 
 
-def augmented(x: Tensor, draws: Mapping[str, Tensor], augment: Augment, full_scale: float | Tensor) -> Tensor:
+def augmented(
+    x: Tensor, augment_params: Mapping[str, Tensor], augment: Augment, full_scale: float | Tensor
+) -> Tensor:
     """`full_scale` is what brightness and noise are shares of; it may have a value for each channel."""
     x = ops.cast(x, "float32")
     rank, size = len(x.shape), prod(x.shape[1:])
-    if draws.keys() & {"flip", "shift", "rotate", "zoom"}:
-        x = _move(x, draws)
+    if augment_params.keys() & {"flip", "shift", "rotate", "zoom"}:
+        x = _move(x, augment_params)
     mean = _along(ops.mean(ops.reshape(x, (-1, size)), axis=1), 0, rank)
-    if "contrast" in draws:
-        x = mean + (x - mean) * _along(draws["contrast"], 0, rank)
-    if "brightness" in draws:
-        x = x + _along(draws["brightness"], 0, rank) * full_scale
-    if "noise" in draws:
+    if "contrast" in augment_params:
+        x = mean + (x - mean) * _along(augment_params["contrast"], 0, rank)
+    if "brightness" in augment_params:
+        x = x + _along(augment_params["brightness"], 0, rank) * full_scale
+    if "noise" in augment_params:
         # Each sample reads a fixed stream of noise from a place of its own.
         stream = np.random.default_rng(0).standard_normal(_NOISE_STARTS + size, np.float32)
-        places = ops.cast(draws["noise"] * (_NOISE_STARTS - 1), "int32")[:, None] + ops.arange(
+        places = ops.cast(augment_params["noise"] * (_NOISE_STARTS - 1), "int32")[:, None] + ops.arange(
             size, dtype="int32"
         )
         x = x + ops.reshape(ops.take(stream, places), x.shape) * (augment.noise * full_scale)
-    if "cutout" in draws:
+    if "cutout" in augment_params:
         offsets = [
             _along(ops.arange(length, dtype="float32"), axis + 1, rank)
-            - _along(draws["cutout"][:, axis], 0, rank)
+            - _along(augment_params["cutout"][:, axis], 0, rank)
             for axis, length in enumerate(x.shape[1:-1])
         ]
         inside = [ops.logical_and(offset >= 0, offset < augment.cutout) for offset in offsets]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from cnnspec.compiler.program import INPUT, Program, Step
+from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 from cnnspec.runtime.framework import channels_last, keras
 

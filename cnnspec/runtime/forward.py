@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cnnspec.compiler.program import INPUT, Program, Step
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import MAX_POOLS, is_observed, owner_of
-from cnnspec.layers.call import Shape
+from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.runtime.build import all_layers, construct
 from cnnspec.runtime.framework import channels_last, keras
+from cnnspec.shapes import Shape
 
 Tensor = Any
 ops = keras.ops
@@ -16,12 +16,12 @@ ops = keras.ops
 
 class Context(NamedTuple):
     training: bool
-    present: Sequence[Tensor]
+    mask: Sequence[Tensor]
     """For each shard, 1 for a sample and 0 for the filler that completes a short batch."""
     count: Tensor
 
 
-Operation = Callable[[Sequence[Tensor], Context], list[Tensor]]
+Kernel = Callable[[Sequence[Tensor], Context], list[Tensor]]
 
 
 class Outputs(NamedTuple):
@@ -34,10 +34,10 @@ def _per_sample(values: Tensor, like: Tensor) -> Tensor:
     return ops.reshape(values, (-1,) + (1,) * (len(like.shape) - 1))
 
 
-def _stock_batch_norm(layer: Any, has_filler: bool) -> Operation:
+def _stock_batch_norm(layer: Any, has_filler: bool) -> Kernel:
     def run(shards: Sequence[Tensor], context: Context) -> list[Tensor]:
-        (batch,), (present,) = shards, context.present
-        mask = ops.broadcast_to(_per_sample(present, batch)[..., 0], batch.shape[:-1]) if has_filler else None
+        (batch,), (mask,) = shards, context.mask
+        mask = ops.broadcast_to(_per_sample(mask, batch)[..., 0], batch.shape[:-1]) if has_filler else None
         return [layer.call(batch, training=context.training, mask=mask)]
 
     return run
@@ -56,20 +56,20 @@ class Forward:
             for step in rewritten.steps
         }
 
-    def _operation(self, step: Step, owner: str, shapes: list[Shape]) -> Operation:
+    def _operation(self, step: Step, owner: str, shapes: list[Shape]) -> Kernel:
         layer = self._layers[owner]
         if step.call.target == "kernels.Bias":
             return lambda shards, _: [ops.add(x, ops.cast(layer.bias, x.dtype)) for x in shards]
         if step.call.target == "kernels.Winograd":
-            from cnnspec.runtime.winograd import Winograd
+            from cnnspec.runtime.kernels.winograd import Winograd
 
             return Winograd(layer, shapes[0], step.output_shape, **step.call.options)
         if step.call.target == "kernels.BatchNorm":
-            from cnnspec.runtime.batch_norm import BatchNorm
+            from cnnspec.runtime.kernels.batch_norm import BatchNorm
 
             return BatchNorm(layer, **step.call.options)
         if step.call.target == "kernels.TiledMaxPool":
-            from cnnspec.runtime.tiled_pool import TiledMaxPool
+            from cnnspec.runtime.kernels.tiled_pool import TiledMaxPool
 
             return TiledMaxPool(step.output_shape, **step.call.options)
         if step.call != self._calls.get(step.name):
@@ -105,9 +105,9 @@ class Forward:
                 outputs[last] = self._operations[last](inputs, context)
                 if is_observed(step):
                     regularizer = self._layers[last].activity_regularizer
-                    for x, present in zip(outputs[last], context.present, strict=True):
+                    for x, mask in zip(outputs[last], context.mask, strict=True):
                         penalties.append(
-                            regularizer(ops.cast(x, "float32") * _per_sample(present, x)) / context.count
+                            regularizer(ops.cast(x, "float32") * _per_sample(mask, x)) / context.count
                         )
         updated = {id(variable): twin for twin, variable in self._twins}
         buffers = [scope.get_current_value(updated.get(id(variable), variable)) for variable in others]

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 from cnnspec.runtime.forward import Context, Forward, Tensor
 from cnnspec.runtime.framework import keras
-from cnnspec.runtime.update import Update
+from cnnspec.runtime.optimizer import Optimizer
 
 ops = keras.ops
 
 Batch = Mapping[str, Any]
-"""`samples`, `labels`, `present` and, for training, `importance`, `draws` and `rate`."""
+"""`samples`, `labels`, `mask` and, for training, `sample_weight`, `augment_params` and `rate`."""
 
 
 class State(NamedTuple):
@@ -32,7 +32,7 @@ class Gradient(Protocol):
 @dataclass(frozen=True)
 class Stepper:
     forward: Forward
-    update: Update
+    update: Optimizer
     gradient: Gradient
     augment: Callable[[Tensor, Mapping[str, Tensor]], Tensor]
     shards: int
@@ -54,12 +54,14 @@ class Stepper:
 
     def train(self, state: State, batch: Batch) -> tuple[State, Tensor]:
         """The next state, and the batch's summed loss and number right."""
-        count = ops.sum(batch["present"])
-        context = Context(True, self._split(batch["present"]), count)
-        labels, importance = self._split(batch["labels"]), self._split(batch["importance"])
-        draws = {name: self._split(values) for name, values in batch["draws"].items()}
+        count = ops.sum(batch["mask"])
+        context = Context(True, self._split(batch["mask"]), count)
+        labels, sample_weight = self._split(batch["labels"]), self._split(batch["sample_weight"])
+        augment_params = {name: self._split(values) for name, values in batch["augment_params"].items()}
         inputs = [
-            self.augment(x, {name: values[shard] for name, values in draws.items()}) if draws else x
+            self.augment(x, {name: values[shard] for name, values in augment_params.items()})
+            if augment_params
+            else x
             for shard, x in enumerate(self._split(batch["samples"]))
         ]
 
@@ -71,11 +73,11 @@ class Stepper:
                 classes = ops.arange(scores.shape[1], dtype="int32")
                 truth = ops.cast(ops.equal(labels[shard][:, None], classes), "float32")
                 targets = truth * (1 - self.label_smoothing) + self.label_smoothing / scores.shape[1]
-                objective -= ops.sum(scores * (targets * importance[shard][:, None] / count))
+                objective -= ops.sum(scores * (targets * sample_weight[shard][:, None] / count))
                 # Reported without smoothing, so that it compares with the validation loss.
-                reported -= ops.sum(scores * truth * importance[shard][:, None])
+                reported -= ops.sum(scores * truth * sample_weight[shard][:, None])
                 hits = ops.equal(ops.argmax(scores, axis=1), labels[shard])
-                right += ops.sum(ops.cast(hits, "float32") * context.present[shard])
+                right += ops.sum(ops.cast(hits, "float32") * context.mask[shard])
             return objective, (outputs.buffers, ops.stack([reported, right]))
 
         gradients, (buffers, totals) = self.gradient(loss, state.weights)
@@ -84,12 +86,12 @@ class Stepper:
 
     def evaluate(self, state: State, batch: Batch) -> Tensor:
         """The batch's summed loss and number right."""
-        count = ops.sum(batch["present"])
-        context = Context(False, self._split(batch["present"]), count)
+        count = ops.sum(batch["mask"])
+        context = Context(False, self._split(batch["mask"]), count)
         inputs = [ops.cast(x, "float32") for x in self._split(batch["samples"])]
         outputs = self.forward(state.weights, state.buffers, inputs, context)
         scores = self._log_probabilities(ops.concatenate(outputs.shards))
         true_scores = ops.take_along_axis(scores, batch["labels"][:, None], axis=1)[:, 0]
         hits = ops.cast(ops.equal(ops.argmax(scores, axis=1), batch["labels"]), "float32")
-        loss = outputs.penalty * count - ops.sum(true_scores * batch["present"])
-        return ops.stack([loss, ops.sum(hits * batch["present"])])
+        loss = outputs.penalty * count - ops.sum(true_scores * batch["mask"])
+        return ops.stack([loss, ops.sum(hits * batch["mask"])])

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnnspec.compiler.program import Program
 from cnnspec.compiler.rewrites.pipeline import rewrite
-from cnnspec.compiler.settings import Augment, Choice
+from cnnspec.compiler.settings.values import Augment, Choice
 from cnnspec.data.parallel import usable_cores
 from cnnspec.errors import RunError
+from cnnspec.ir.program import Program
 from cnnspec.runtime.augment import augmented
+from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.build import build_model
-from cnnspec.runtime.device import Device
 from cnnspec.runtime.forward import Forward
 from cnnspec.runtime.framework import in_float32, keras, seeded
+from cnnspec.runtime.optimizer import Optimizer
 from cnnspec.runtime.step import Batch, State, Stepper
-from cnnspec.runtime.update import Update
 
 # Each shard is traced on its own, so more of them slow the start; past this, shards get several cores.
 _MAX_SHARDS = 8
@@ -75,7 +75,7 @@ class Trainer:
             self._model = build_model(job.program)
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
-            update = self._update = Update(self._model, job.optimizer, fuse)
+            update = self._update = Optimizer(self._model, job.optimizer, fuse)
         augment = fuse(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
         stepper = Stepper(
             forward, update, device.gradient, augment, shards, rewritten.ends_in_logits, job.label_smoothing

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.sweeps import conducting
+from cnnspec.sweeps import sweep as sweeping
 from cnnspec.sweeps.result import Sweep
-from cnnspec.training.progress import watcher_for
+from cnnspec.training.progress import reporter_for
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request, SpecSource
-from cnnspec.training.train import Conduct
-from cnnspec.training.watcher import Watcher
+from cnnspec.training.train import RunOptions
 
 
 def sweep(
@@ -35,7 +35,7 @@ def sweep(
     """
     request = Request.of(spec, data, settings, input=input)
     folder = None if out is None else Path(out).expanduser()
-    conduct = Conduct(folder, resume=resume, optimize=optimize, backend=backend)
-    return conducting.sweep(
-        request, set or {}, trials, full, conduct, watcher_for() if progress else Watcher()
+    options = RunOptions(folder, resume=resume, optimize=optimize, backend=backend)
+    return sweeping.sweep(
+        request, set or {}, trials, full, options, reporter_for() if progress else Reporter()
     )

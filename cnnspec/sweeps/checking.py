@@ -4,26 +4,26 @@ from dataclasses import replace
 from typing import Any
 
 from cnnspec.compiler.lower import lower
-from cnnspec.compiler.settings import TrainSettings
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import read_options
 from cnnspec.data.dataset import Dataset, load
-from cnnspec.data.survey import Survey
+from cnnspec.data.info import DatasetInfo
 from cnnspec.errors import CnnspecError, DataError, UsageError
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.syntax import Option
-from cnnspec.report.sweep_results import Variant
-from cnnspec.sweeps.space import Space, Values
+from cnnspec.sweeps.space import Assignment, Space
+from cnnspec.sweeps.variants import Variant
 from cnnspec.training.plan import Plan, check_against, load_options, make_plan, survey_for
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import SETTINGS, Request
-from cnnspec.training.watcher import Watcher
 
 # Variants that differ in input or split need the data in another form. Each form takes its own memory.
 _KEPT_DATASETS = 3
 
 
 class Checker:
-    def __init__(self, base: Request, space: Space, watcher: Watcher) -> None:
-        self._base, self._names, self._watcher = base, space.varied, watcher
+    def __init__(self, base: Request, space: Space, reporter: Reporter) -> None:
+        self._base, self._names, self._reporter = base, space.varied, reporter
         constants = {
             argument.key.text
             for statement in base.spec.statements
@@ -39,20 +39,20 @@ class Checker:
         if unknown:
             self.request(dict.fromkeys(unknown, "1")).header()
         self.faults: list[CnnspecError] = []
-        self._found: Survey | None = None
+        self._found: DatasetInfo | None = None
         self._source: str | None = None
         self._checked: dict[tuple[str, ...], Variant] = {}
         self._distinct: dict[str, Variant] = {}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
         self.splits: set[tuple[float | None, int]] = set()
 
-    def request(self, values: Values) -> Request:
+    def request(self, values: Assignment) -> Request:
         settings = {name: value for name, value in values.items() if name in self._settings}
         given = read_options(set={name: values[name] for name in values if name not in settings}).set
         options = self._base.options._replace(set={**self._base.options.set, **given})
         return replace(self._base, options=options, overrides={**self._base.overrides, **settings})
 
-    def check(self, values: Values) -> Variant:
+    def check(self, values: Assignment) -> Variant:
         """The same record whenever the values are the same; `dropped`, with the reason, if unfit."""
         key = tuple(values.values())
         if key not in self._checked:
@@ -85,7 +85,7 @@ class Checker:
         self.faults.append(fault)
         variant.status, variant.reason = "dropped", reason_of(fault)
 
-    def _survey(self, request: Request, settings: TrainSettings) -> Survey:
+    def _survey(self, request: Request, settings: TrainSettings) -> DatasetInfo:
         source = settings.data if request.data is None else None
         if self._found is None:
             self._found, self._source = survey_for(request), source
@@ -102,12 +102,12 @@ class Checker:
         if key not in self._datasets:
             if len(self._datasets) == _KEPT_DATASETS:
                 del self._datasets[next(iter(self._datasets))]
-            self._datasets[key] = load(found, **options, progress=self._watcher.reading)
+            self._datasets[key] = load(found, **options, progress=self._reporter.reading)
         if self._datasets[key].validation is None:
             raise DataError(
                 "a sweep ranks on validation data, and there are too few samples to set any aside"
             )
-        return make_plan(request, self._watcher, found, self._datasets[key])
+        return make_plan(request, self._reporter, found, self._datasets[key])
 
 
 def reason_of(fault: CnnspecError) -> str:

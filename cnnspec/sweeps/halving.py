@@ -2,9 +2,9 @@
 
 from math import ceil
 
-from cnnspec.report.sweep_results import Variant
-from cnnspec.sweeps.progress import SweepWatcher
+from cnnspec.sweeps.progress import SweepReporter
 from cnnspec.sweeps.runner import Runner
+from cnnspec.sweeps.variants import Variant
 
 REDUCTION = 3
 ROUNDS = (1 / REDUCTION**2, 1 / REDUCTION)
@@ -15,11 +15,11 @@ _FEWEST_TO_JUDGE = 4
 _FINALISTS = 2
 
 
-def halve(runner: Runner, variants: list[Variant], watcher: SweepWatcher, full: bool) -> None:
+def halve(runner: Runner, variants: list[Variant], reporter: SweepReporter, full: bool) -> None:
     # A field that one round brings down to the finalists is judged only at the later, surer point.
     rounds = ROUNDS if ceil(len(variants) / REDUCTION) >= _FEWEST_TO_JUDGE - 1 else ROUNDS[1:]
     for share in () if full or len(variants) < _FEWEST_TO_JUDGE else rounds:
-        watcher.round_began(len(variants), share)
+        reporter.round_began(len(variants), share)
         for variant in variants:
             runner.advance(variant, share)
         # Judged on the saved epochs alone, so that a resumed sweep makes the same choices.
@@ -29,6 +29,6 @@ def halve(runner: Runner, variants: list[Variant], watcher: SweepWatcher, full: 
         for variant in field[kept:]:
             runner.stop(variant)
         variants = field[:kept]
-    watcher.round_began(len(variants), 1)
+    reporter.round_began(len(variants), 1)
     for variant in variants:
         runner.advance(variant, 1)

@@ -3,16 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
+from cnnspec.artifacts.folder import RunFolder
 from cnnspec.errors import RunError
-from cnnspec.report.sweep_results import Variant
-from cnnspec.training.folder import Folder
+from cnnspec.sweeps.variants import Variant
 
 SWEEP = "sweep.json"
 _PROGRESS = ("status", "reason", "epochs", "history", "kept_epoch")
 
 
 class Ledger:
-    def __init__(self, folder: Folder, asked: dict[str, Any]) -> None:
+    def __init__(self, folder: RunFolder, asked: dict[str, Any]) -> None:
         self.folder, self._asked = folder, asked
         self.variants: list[Variant] = []
         earlier = folder.read_json(SWEEP) if folder.has(SWEEP) else asked | {"variants": []}
@@ -41,10 +41,10 @@ class Ledger:
                 variant.number = max([0, *self._earlier, *(each.number for each in self.variants)]) + 1
         return variant
 
-    def folder_of(self, number: int) -> Folder:
+    def folder_of(self, number: int) -> RunFolder:
         path = self.folder.path / "variants" / str(number)
         path.mkdir(parents=True, exist_ok=True)
-        return Folder(path)
+        return RunFolder(path)
 
     def save(self) -> None:
         # A resumed search meets its earlier trials one by one; none may be lost before it has.

@@ -1,39 +1,39 @@
-"""Shows a sweep to a person, through the watcher that would show a run."""
+"""Shows a sweep to a person, through the reporter that would show a run."""
 
 from collections.abc import Sequence
 
 from rich.text import Text
 
-from cnnspec.data.wording import counted, printable
-from cnnspec.report.sweep_results import Variant, ranking_table
 from cnnspec.sweeps.result import Sweep
+from cnnspec.sweeps.variants import Variant, ranking_table
+from cnnspec.text import counted, printable
 from cnnspec.training.plan import Plan
-from cnnspec.training.progress import LineWatcher
-from cnnspec.training.watcher import Pace, Watcher
+from cnnspec.training.progress import LineReporter
+from cnnspec.training.reporter import Reporter, StepStats
 
 _MOST_DROPPED = 20
 
 
-class _Training(Watcher):
-    def __init__(self, lines: LineWatcher, label: str) -> None:
+class _Training(Reporter):
+    def __init__(self, lines: LineReporter, label: str) -> None:
         self._lines, self._label = lines, label
 
-    def advanced(self, pace: Pace) -> None:
+    def advanced(self, stats: StepStats) -> None:
         self._lines.show(
-            f"{self._label}  epoch {pace.epoch}/{pace.epochs}", pace.share, f"loss {pace.loss:.3f}"
+            f"{self._label}  epoch {stats.epoch}/{stats.epochs}", stats.share, f"loss {stats.loss:.3f}"
         )
 
 
-class SweepWatcher:
-    def __init__(self, inner: Watcher, names: Sequence[str]) -> None:
+class SweepReporter:
+    def __init__(self, inner: Reporter, names: Sequence[str]) -> None:
         self.inner, self._names = inner, names
-        self._lines = inner if isinstance(inner, LineWatcher) else None
+        self._lines = inner if isinstance(inner, LineReporter) else None
 
     def say(self, text: str | Text, style: str = "") -> None:
         if self._lines:
             self._lines.say(text, style)
 
-    def of(self, variant: Variant) -> Watcher:
+    def of(self, variant: Variant) -> Reporter:
         return _Training(self._lines, variant.label(self._names)) if self._lines else self.inner
 
     def checked(self, variants: Sequence[Variant]) -> None:

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnspec.report.scores import margin
-from cnnspec.report.sweep_results import Variant
-from cnnspec.training.folder import FORMAT
+from cnnspec.artifacts.folder import FORMAT
+from cnnspec.sweeps.variants import Variant
+from cnnspec.tasks.classification.scores import margin
 from cnnspec.training.run import Run
 
 

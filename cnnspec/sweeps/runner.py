@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+from cnnspec.artifacts.folder import RunFolder
 from cnnspec.errors import DataError, RunError
-from cnnspec.report.sweep_results import Variant, ranked
 from cnnspec.runtime.startup import gpu_fallback_note
 from cnnspec.sweeps.checking import Checker
 from cnnspec.sweeps.ledger import Ledger
-from cnnspec.sweeps.progress import SweepWatcher
+from cnnspec.sweeps.progress import SweepReporter
+from cnnspec.sweeps.variants import Variant, ranked
 from cnnspec.training import history
-from cnnspec.training.folder import Folder
 from cnnspec.training.plan import Plan, usable_memory
 from cnnspec.training.run import Run, open_run
 from cnnspec.training.train import begin, earlier_precision
 
 if TYPE_CHECKING:
-    from cnnspec.training.fitting import Fitting
+    from cnnspec.training.loop import TrainingLoop
 
 # A variant that stays loaded need not be compiled again for its next round.
 _MOST_LOADED = 6
@@ -23,18 +23,18 @@ _SHARE_OF_MEMORY = 0.25
 
 
 class Runner:
-    def __init__(self, checker: Checker, ledger: Ledger, watcher: SweepWatcher, optimize: bool) -> None:
-        from cnnspec.runtime.device import find_device
+    def __init__(self, checker: Checker, ledger: Ledger, reporter: SweepReporter, optimize: bool) -> None:
+        from cnnspec.runtime.backends.device import find_device
 
-        self._checker, self._ledger, self._watcher, self._optimize = checker, ledger, watcher, optimize
+        self._checker, self._ledger, self._reporter, self._optimize = checker, ledger, reporter, optimize
         self.device = find_device()
         if not self.device.is_gpu and (note := gpu_fallback_note()):
-            watcher.inner.note(note)
-        self._loaded: dict[Variant, Fitting] = {}
+            reporter.inner.note(note)
+        self._loaded: dict[Variant, TrainingLoop] = {}
         for saved in ledger.begun:
             self._recorded(Variant(saved["values"]), ledger.folder_of(saved["number"]))
 
-    def _recorded(self, variant: Variant, folder: Folder) -> Plan:
+    def _recorded(self, variant: Variant, folder: RunFolder) -> Plan:
         """Its plan, if that is the one which its folder began with."""
         plan = self._checker.plan(variant).for_device(
             self.device.has_fast_bfloat16, earlier_precision(folder)
@@ -42,14 +42,14 @@ class Runner:
         begin(folder, plan, self._checker.request(variant.values))
         return plan
 
-    def _load(self, variant: Variant) -> "Fitting":
-        from cnnspec.training.fitting import Fitting
+    def _load(self, variant: Variant) -> "TrainingLoop":
+        from cnnspec.training.loop import TrainingLoop
 
         if variant not in self._loaded:
             folder = self._ledger.folder_of(variant.number)
             plan = self._recorded(variant, folder)
             self._make_room(plan)
-            fitting = self._loaded[variant] = Fitting(plan, self.device, self._optimize)
+            fitting = self._loaded[variant] = TrainingLoop(plan, self.device, self._optimize)
             if checkpoint := folder.read_checkpoint():
                 fitting.restore(checkpoint)
             variant.epochs = plan.epochs
@@ -76,10 +76,10 @@ class Runner:
             fitting = self._load(variant)
         except DataError as fault:
             return self._retire(variant, fault)
-        folder, watcher = self._ledger.folder_of(variant.number), self._watcher.of(variant)
+        folder, reporter = self._ledger.folder_of(variant.number), self._reporter.of(variant)
         while not fitting.is_done and len(fitting.history) < variant.epochs_at(share):
             try:
-                fitting.run_epoch(watcher)
+                fitting.run_epoch(reporter)
             except RunError as fault:
                 return self._retire(variant, fault)
             folder.write_checkpoint(fitting.checkpoint())
@@ -87,12 +87,12 @@ class Runner:
             self._note_progress(variant, fitting)
         # The checkpoint can be an epoch ahead of the ledger, if the sweep was killed between the two.
         self._note_progress(variant, fitting)
-        self._watcher.advanced(variant)
+        self._reporter.advanced(variant)
         for beaten in [each for each in ranked(self._ledger.variants) if each.status == "finished"][1:]:
             self._release(beaten)
         return None
 
-    def _note_progress(self, variant: Variant, fitting: "Fitting") -> None:
+    def _note_progress(self, variant: Variant, fitting: "TrainingLoop") -> None:
         variant.history = list(fitting.history)
         variant.status = "finished" if fitting.is_done else "training"
         variant.kept_epoch = (
@@ -107,7 +107,7 @@ class Runner:
     def _retire(self, variant: Variant, fault: Exception | None = None) -> None:
         if fault:
             variant.status, variant.reason = "failed", str(fault)
-            self._watcher.advanced(variant)
+            self._reporter.advanced(variant)
         else:
             variant.status, variant.reason = (
                 "stopped",
@@ -120,20 +120,20 @@ class Runner:
         self._unload(variant)
         self._ledger.folder_of(variant.number).drop_checkpoint()
 
-    def test_and_save(self, winner: Variant, folder: Folder | None) -> Run:
+    def test_and_save(self, winner: Variant, folder: RunFolder | None) -> Run:
         """The only place where a sweep reads the test data."""
-        from cnnspec.training.finishing import finish
+        from cnnspec.training.finish import finish
 
         if folder and folder.is_finished and folder.has("report.html"):
             return open_run(folder.path)
         fitting = self._load(winner)
         while not fitting.is_done:  # Only if its checkpoint was deleted.
-            fitting.run_epoch(self._watcher.of(winner))
+            fitting.run_epoch(self._reporter.of(winner))
         if folder:
             folder.path.mkdir(exist_ok=True)
             self._recorded(winner, folder)
             folder.write_history(fitting.history)
-        run = finish(fitting, folder, self._watcher.inner)
+        run = finish(fitting, folder, self._reporter.inner)
         self._release(winner)
         return run
 

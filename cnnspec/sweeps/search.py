@@ -14,12 +14,12 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from cnnspec.report.sweep_results import Variant
 from cnnspec.sweeps.checking import Checker
 from cnnspec.sweeps.halving import REDUCTION, ROUNDS
 from cnnspec.sweeps.ledger import Ledger
 from cnnspec.sweeps.runner import Runner
-from cnnspec.sweeps.space import Axis, Range, Space, Values
+from cnnspec.sweeps.space import Assignment, Axis, Range, Space
+from cnnspec.sweeps.variants import Variant
 
 _MOST_DRAWS = 500
 _setting_verbosity = threading.RLock()
@@ -59,7 +59,7 @@ class Search:
                 pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=REDUCTION),
             )
 
-    def _values(self, proposed: dict[str, Any]) -> Values:
+    def _values(self, proposed: dict[str, Any]) -> Assignment:
         axes = self._space.axes.items()
         return {n: axis.written(proposed[n]) if isinstance(axis, Range) else proposed[n] for n, axis in axes}
 

@@ -9,9 +9,9 @@ from math import inf, isfinite, prod
 from cnnspec.errors import UsageError
 from cnnspec.language.literals import read_atom, write_value
 from cnnspec.language.source import Source, Span
-from cnnspec.language.suggestions import quoted
+from cnnspec.text import quoted
 
-Values = dict[str, str]
+Assignment = dict[str, str]
 """One variant: a value for each name, as it would be written in the spec."""
 
 _RANGE = re.compile(r"([\w.+/-]+?)\s*\.\.\s*([\w.+/-]+)")
@@ -66,7 +66,7 @@ class Space:
             for name, axis in self.axes.items()
         }
 
-    def grid(self) -> Iterator[Values]:
+    def grid(self) -> Iterator[Assignment]:
         lists = [
             map(str, range(int(axis.low), int(axis.high) + 1)) if isinstance(axis, Range) else axis
             for axis in self.axes.values()

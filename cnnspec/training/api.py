@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from cnnspec.compiler.spec import ShapeLike, StrPath
-from cnnspec.runtime.hosts import DEFAULT_TIMEOUT, Hosts
-from cnnspec.training.progress import watcher_for
+from cnnspec.training.hosts import DEFAULT_TIMEOUT, Hosts
+from cnnspec.training.progress import reporter_for
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request, SpecSource
 from cnnspec.training.run import Run
-from cnnspec.training.train import Conduct
+from cnnspec.training.train import RunOptions
 from cnnspec.training.train import train as carry_out
-from cnnspec.training.watcher import Watcher
 
 
 def train(
@@ -41,7 +41,7 @@ def train(
     """
     request = Request.of(spec, data, settings, input=input, set=set)
     folder = None if out is None else Path(out).expanduser()
-    conduct = Conduct(
+    options = RunOptions(
         folder,
         resume=resume,
         optimize=optimize,
@@ -49,4 +49,4 @@ def train(
         tensorboard=tensorboard,
         hosts=Hosts.of(hosts, host_index, coordinator, host_timeout),
     )
-    return carry_out(request, conduct, watcher_for(explain=explain) if progress or explain else Watcher())
+    return carry_out(request, options, reporter_for(explain=explain) if progress or explain else Reporter())

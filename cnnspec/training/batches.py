@@ -11,35 +11,39 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.compiler.settings import Augment
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.data.samples import Array
-from cnnspec.data.split import Split
-from cnnspec.layers.call import Shape
+from cnnspec.data.splits.split import Split
+from cnnspec.shapes import Shape
 
 Chunk = dict[str, Any]
 
 _ORDER, _DRAWS, _FLIPS = range(3)
 
 
-def draw_changes(augment: Augment, shape: Shape, samples: int, seed: int, epoch: int) -> dict[str, Array]:
+def draw_augment_params(
+    augment: Augment, shape: Shape, samples: int, seed: int, epoch: int
+) -> dict[str, Array]:
     """What augmentation does to each sample in this epoch."""
     generator, extent = np.random.default_rng([seed, _DRAWS, epoch]), np.array(shape[:-1])
     each_axis = (samples, len(extent))
-    draws: dict[str, Array] = {}
+    augment_params: dict[str, Array] = {}
     if augment.flip:
         # Flipping a sample in every second epoch shows both sides sooner than tossing a coin does.
         turns = np.random.default_rng([seed, _FLIPS]).integers(4, size=samples) + epoch
         across, down = len(extent) - 1, max(len(extent) - 2, 0)
         axes = {"horizontal": [across], "vertical": [down], "both": [across, down]}[augment.flip]
-        draws["flip"] = np.ones(each_axis)
+        augment_params["flip"] = np.ones(each_axis)
         for bit, axis in enumerate(axes):
-            draws["flip"][:, axis] = 1 - 2 * (turns >> bit & 1)
+            augment_params["flip"][:, axis] = 1 - 2 * (turns >> bit & 1)
     if augment.shift:
-        draws["shift"] = generator.integers(-augment.shift, augment.shift, each_axis, endpoint=True)
+        augment_params["shift"] = generator.integers(-augment.shift, augment.shift, each_axis, endpoint=True)
     if augment.cutout:
-        draws["cutout"] = generator.integers(np.maximum(extent - augment.cutout, 0) + 1, size=each_axis)
+        augment_params["cutout"] = generator.integers(
+            np.maximum(extent - augment.cutout, 0) + 1, size=each_axis
+        )
     if augment.noise:
-        draws["noise"] = generator.random(samples)
+        augment_params["noise"] = generator.random(samples)
     ranges = {
         "rotate": (0, radians(augment.rotate)),
         "zoom": (1, augment.zoom),
@@ -48,8 +52,8 @@ def draw_changes(augment: Augment, shape: Shape, samples: int, seed: int, epoch:
     }
     for name, (middle, reach) in ranges.items():
         if reach:
-            draws[name] = generator.uniform(middle - reach, middle + reach, samples)
-    return {name: values.astype(np.float32) for name, values in draws.items()}
+            augment_params[name] = generator.uniform(middle - reach, middle + reach, samples)
+    return {name: values.astype(np.float32) for name, values in augment_params.items()}
 
 
 def balanced_weights(labels: Array, classes: int) -> Array:
@@ -59,7 +63,7 @@ def balanced_weights(labels: Array, classes: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Dealer:
+class BatchLoader:
     batch: int
     width: int
     """The rows that a batch is filled up to. Filler counts for nothing, and keeps one compiled shape."""
@@ -70,12 +74,12 @@ class Dealer:
         self, split: Split, seed: int, epoch: int, rates: Array, class_weights: Array, augment: Augment
     ) -> Iterator[Chunk]:
         order = np.random.default_rng([seed, _ORDER, epoch]).permutation(len(split))
-        draws = draw_changes(augment, split.shape, len(split), seed, epoch)
+        augment_params = draw_augment_params(augment, split.shape, len(split), seed, epoch)
 
         def extras(chunk: Chunk, indices: Array, steps: slice) -> Chunk:
             return {
-                "importance": class_weights[chunk["labels"]] * chunk["present"],
-                "draws": {name: values[indices] for name, values in draws.items()},
+                "sample_weight": class_weights[chunk["labels"]] * chunk["mask"],
+                "augment_params": {name: values[indices] for name, values in augment_params.items()},
                 "rate": rates[steps],
             }
 
@@ -93,12 +97,12 @@ class Dealer:
         def gather(first: int) -> Chunk:
             columns = np.arange(self.width)
             places = np.arange(first, min(first + length, steps))[:, None] * self.batch + columns
-            present = (places < len(order)) & (columns < self.batch)
+            mask = (places < len(order)) & (columns < self.batch)
             indices = order[places % len(order)]
             chunk = {
                 "samples": split.take(indices.ravel()).reshape(*indices.shape, *split.shape),
                 "labels": split.labels[indices].astype(np.int32),
-                "present": present.astype(np.float32),
+                "mask": mask.astype(np.float32),
             }
             return dict(self.prefetch(chunk | extras(chunk, indices, slice(first, first + length))))
 

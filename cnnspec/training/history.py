@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cnnspec.compiler.settings import Choice, EarlyStop
+from cnnspec.compiler.settings.values import Choice, EarlyStop
 from cnnspec.data.samples import Array
 
-Row = dict[str, float]
+Epoch = dict[str, float]
 """`epoch`, `loss`, `accuracy`, `seconds` and, with validation data, `val_loss` and `val_accuracy`."""
 
 _PLATEAU_MIN_DELTA = 1e-4
 
 
-def rates(schedule: Choice | None, history: Sequence[Row], steps: int, epochs: int) -> Array:
+def rates(schedule: Choice | None, history: Sequence[Epoch], steps: int, epochs: int) -> Array:
     """The factor on the optimizer's learning rate at each step of the next epoch."""
     name, options = (schedule.name, schedule.with_defaults()) if schedule else ("constant", {})
     elapsed = len(history) + np.arange(steps) / steps
@@ -36,7 +36,7 @@ def rates(schedule: Choice | None, history: Sequence[Row], steps: int, epochs: i
     return np.asarray(factors, np.float32)
 
 
-def _plateaus(history: Sequence[Row], patience: int) -> int:
+def _plateaus(history: Sequence[Epoch], patience: int) -> int:
     lowest, waited, plateaus = np.inf, 0, 0
     for row in history:
         loss = row.get("val_loss", row["loss"])
@@ -47,7 +47,7 @@ def _plateaus(history: Sequence[Row], patience: int) -> int:
     return plateaus
 
 
-def best_epoch(history: Sequence[Row], rule: EarlyStop | None) -> int:
+def best_epoch(history: Sequence[Epoch], rule: EarlyStop | None) -> int:
     """By the rule's measure, or else by validation accuracy. With no validation data, the latest."""
     rule = rule or EarlyStop(monitor="val_accuracy")
     if not history or rule.monitor not in history[0]:
@@ -59,5 +59,5 @@ def best_epoch(history: Sequence[Row], rule: EarlyStop | None) -> int:
     return int(best["epoch"])
 
 
-def has_stalled(history: Sequence[Row], rule: EarlyStop | None) -> bool:
+def has_stalled(history: Sequence[Epoch], rule: EarlyStop | None) -> bool:
     return rule is not None and len(history) - best_epoch(history, rule) >= max(rule.patience, 1)

@@ -9,32 +9,31 @@ from typing import Any
 import numpy as np
 import psutil
 
+from cnnspec.artifacts import migrations as format_1
 from cnnspec.compiler.additions import Scaling, with_momentum, with_scaling
 from cnnspec.compiler.check import check_spec
-from cnnspec.compiler.head import Head, classifier_head
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.program import Program
-from cnnspec.compiler.read_settings import settings_text
 from cnnspec.compiler.resolve import resolved_text
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
-from cnnspec.compiler.settings import Augment, TrainSettings
+from cnnspec.compiler.settings.reading import settings_text
+from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.data.dataset import Dataset, load
-from cnnspec.data.named import CLASS_NAMES
+from cnnspec.data.info import DatasetInfo, survey
+from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.samples import Array
-from cnnspec.data.survey import Survey, survey
-from cnnspec.data.wording import listed
 from cnnspec.errors import DataError, RunError, UsageError
-from cnnspec.report.summary import byte_size
+from cnnspec.ir.program import Program
 from cnnspec.runtime.named_download import download
-from cnnspec.training import format_1
-from cnnspec.training.calibration import last_weighted_steps
-from cnnspec.training.invariance import safe_augment
-from cnnspec.training.recipe import Task, complete, usual_shift
+from cnnspec.tasks.classification.calibration import last_weighted_steps
+from cnnspec.tasks.classification.head import Head, classifier_head
+from cnnspec.text import byte_size, listed
+from cnnspec.training.recipe.defaults import Facts, complete, usual_shift
+from cnnspec.training.recipe.invariance import safe_augment
+from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
-from cnnspec.training.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
-from cnnspec.training.watcher import Watcher
 
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
@@ -110,11 +109,11 @@ def usable_memory() -> int:
     return min(total, int(limit)) if limit.isdecimal() else total
 
 
-def survey_for(request: Request) -> Survey:
+def survey_for(request: Request) -> DatasetInfo:
     return survey(request.data_source(request.header().train), download=download)
 
 
-def check_against(request: Request, found: Survey) -> tuple[Network, Head, int]:
+def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Head, int]:
     """The network for this data, its head, and the largest batch that fits in memory."""
     header, classes = request.header(), len(found.classes)
     if classes < 2:
@@ -153,13 +152,13 @@ def load_options(request: Request, network: Network) -> dict[str, Any]:
 
 
 def make_plan(
-    request: Request, watcher: Watcher, found: Survey | None = None, dataset: Dataset | None = None
+    request: Request, reporter: Reporter, found: DatasetInfo | None = None, dataset: Dataset | None = None
 ) -> Plan:
     """Give `found` and `dataset` to share them between runs."""
     header, is_old = request.header(), request.began_in_format_1
     found = found or survey_for(request)
     network, head, largest_batch = check_against(request, found)
-    dataset = dataset or load(found, **load_options(request, network), progress=watcher.reading)
+    dataset = dataset or load(found, **load_options(request, network), progress=reporter.reading)
     asked, program, train = header.train, lower(network), dataset.train
     if asked.early_stop and dataset.validation is None:
         raise DataError("`early_stop` needs validation data, and there are too few samples to set any aside")
@@ -171,7 +170,7 @@ def make_plan(
     spread = measure_spread(dataset, find_codes=not is_old and not rescales)
     suits_unit = is_old or unit_scaling_suits(dataset, spread)
     obstacle = _against_calibration(dataset, program)
-    task = Task(
+    facts = Facts(
         samples=len(train),
         # The estimate leaves out the data, the framework and whatever else is running.
         largest_batch=max(1, largest_batch // 3),
@@ -182,7 +181,7 @@ def make_plan(
         suits_unit_scaling=suits_unit or rescales,
         can_calibrate=is_old or (not obstacle and asked.calibration != "none"),
     )
-    settings, augment = complete(asked, header.augment, task)
+    settings, augment = complete(asked, header.augment, facts)
     settings = replace(settings, data=_address(found, request), group=asked.group or dataset.group)
     if is_old:
         settings = replace(settings, calibration=None, group=None)
@@ -230,7 +229,7 @@ def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:
         yield "The values are too large, too small or too far from 0 as they are, so `scaling` is `standard`."
 
 
-def _address(found: Survey, request: Request) -> str | None:
+def _address(found: DatasetInfo, request: Request) -> str | None:
     """How a spec in any folder names this data."""
     if found.name in CLASS_NAMES:
         return found.name

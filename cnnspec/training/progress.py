@@ -10,14 +10,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from cnnspec.data.wording import printable
-from cnnspec.layers.base import show
 from cnnspec.report.notebook_html import bar_html, log_html
-from cnnspec.report.scores import Scores, class_table
-from cnnspec.training.history import Row
+from cnnspec.shapes import format_shape
+from cnnspec.tasks.classification.scores import Scores, class_table
+from cnnspec.text import printable
+from cnnspec.training.history import Epoch
 from cnnspec.training.plan import Plan
+from cnnspec.training.reporter import Reporter, StepStats
 from cnnspec.training.run import Run
-from cnnspec.training.watcher import Pace, Watcher
 
 _MOST_CLASSES = 20
 _SECONDS_BETWEEN_LINES = 30
@@ -31,15 +31,15 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
 
 
-def _epoch(pace: Pace) -> str:
-    return f"epoch {pace.epoch:>{len(str(pace.epochs))}}/{pace.epochs}"
+def _epoch(stats: StepStats) -> str:
+    return f"epoch {stats.epoch:>{len(str(stats.epochs))}}/{stats.epochs}"
 
 
-def _speed(pace: Pace) -> str:
-    return f"{pace.samples_a_second:,.0f} img/s  {_clock(pace.seconds_left)} left"
+def _speed(stats: StepStats) -> str:
+    return f"{stats.samples_a_second:,.0f} img/s  {_clock(stats.seconds_left)} left"
 
 
-class LineWatcher(Watcher):
+class LineReporter(Reporter):
     """Plain lines: one an epoch, and one now and then during a long wait."""
 
     def __init__(self, console: Console, explain: bool) -> None:
@@ -66,7 +66,7 @@ class LineWatcher(Watcher):
         self.say(f"{printable(dataset.name)}: {len(dataset.classes)} classes; {samples}")
         for note in plan.notes:
             self.say(note, "dim")
-        shape = show(network.input_shape)
+        shape = format_shape(network.input_shape)
         self.say(f"model: input {shape}, {network.total_params:,} parameters, {network.macs:,} multiply-adds")
         for warning in network.diagnostics:
             self.say(f"\n{warning}\n", "yellow")
@@ -80,14 +80,16 @@ class LineWatcher(Watcher):
             for rewrite in rewrites or ["nothing was rewritten"]:
                 self.say(f"  - {rewrite}")
 
-    def advanced(self, pace: Pace) -> None:
-        self.show(_epoch(pace), pace.share, f"loss {pace.loss:.3f}  acc {pace.accuracy:.1%}  {_speed(pace)}")
+    def advanced(self, stats: StepStats) -> None:
+        self.show(
+            _epoch(stats), stats.share, f"loss {stats.loss:.3f}  acc {stats.accuracy:.1%}  {_speed(stats)}"
+        )
 
-    def epoch_ended(self, row: Row, pace: Pace) -> None:
-        line = f"{_epoch(pace)}  loss {row['loss']:.3f}  acc {row['accuracy']:.1%}"
+    def epoch_ended(self, row: Epoch, stats: StepStats) -> None:
+        line = f"{_epoch(stats)}  loss {row['loss']:.3f}  acc {row['accuracy']:.1%}"
         if "val_loss" in row:
             line += f"  val {row['val_loss']:.3f} {row['val_accuracy']:.1%}"
-        self.say(f"{line}  {_speed(pace)}")
+        self.say(f"{line}  {_speed(stats)}")
 
     def show_classes(self, scores: Scores) -> None:
         self.console.print(class_table(scores, _MOST_CLASSES))
@@ -108,7 +110,7 @@ class LineWatcher(Watcher):
             self.say(f"run folder: {run.folder}")
 
 
-class TerminalWatcher(LineWatcher):
+class TerminalReporter(LineReporter):
     def __init__(self, console: Console, explain: bool) -> None:
         super().__init__(console, explain)
         self._live = Live(
@@ -133,7 +135,7 @@ class TerminalWatcher(LineWatcher):
         self._live.stop()
 
 
-class NotebookWatcher(LineWatcher):
+class NotebookReporter(LineReporter):
     """The lines so far, and under them a bar. Each is an output that changes in place."""
 
     def __init__(self, console: Console, explain: bool) -> None:
@@ -173,8 +175,8 @@ def _replace(output: Any, text: str, html: str) -> None:
     output.update({"text/plain": text, "text/html": html}, raw=True)
 
 
-def watcher_for(stream: TextIO | None = None, explain: bool = False) -> LineWatcher:
+def reporter_for(stream: TextIO | None = None, explain: bool = False) -> LineReporter:
     console = Console(file=stream, highlight=False)
     if console.is_jupyter:
-        return NotebookWatcher(console, explain)
-    return (TerminalWatcher if console.is_interactive else LineWatcher)(console, explain)
+        return NotebookReporter(console, explain)
+    return (TerminalReporter if console.is_interactive else LineReporter)(console, explain)

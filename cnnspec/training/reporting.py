@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cnnspec.report.outcome import Outcome
 from cnnspec.report.run_page import run_page
-from cnnspec.report.scores import Answers
 from cnnspec.runtime.inspection import first_layer
+from cnnspec.tasks.classification.scores import Answers
+from cnnspec.tasks.run_summary import RunSummary
 from cnnspec.training.plan import Plan
 from cnnspec.training.run import Run
 
 
-def outcome_of(plan: Plan, run: Run) -> Outcome:
-    return Outcome(
+def summary_of(plan: Plan, run: Run) -> RunSummary:
+    return RunSummary(
         network=plan.network,
         dataset=replace(plan.dataset, notes=plan.notes),
         history=run.history,
@@ -28,5 +28,5 @@ def outcome_of(plan: Plan, run: Run) -> Outcome:
 def write_report(path: Path, plan: Plan, run: Run, test_answers: Answers | None) -> None:
     first = first_layer(run.model, plan.dataset.train.take([0])[0])
     path.write_text(
-        run_page(outcome_of(plan, run), run.card.spec, test_answers, first), "utf-8", errors="replace"
+        run_page(summary_of(plan, run), run.card.spec, test_answers, first), "utf-8", errors="replace"
     )

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cnnspec.artifacts import migrations as format_1
 from cnnspec.compiler.check import Header, as_spec, read_header
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.read_settings import parse_augment, parse_setting
-from cnnspec.compiler.settings import TrainSettings
+from cnnspec.compiler.settings.reading import parse_augment, parse_setting
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
-from cnnspec.data.named import named_set
+from cnnspec.data.readers.named import named_set
 from cnnspec.errors import UsageError
-from cnnspec.language.suggestions import listed
-from cnnspec.training import format_1
+from cnnspec.text import quoted_list
 
 SETTINGS = tuple(name for name in vars(TrainSettings()) if name != "data")
 
@@ -34,7 +34,7 @@ class Request:
     def of(cls, spec: SpecSource, data: Any, settings: Mapping[str, object], **options: Any) -> "Request":
         if unknown := settings.keys() - {*SETTINGS, "augment"}:
             raise UsageError(
-                f"there is no setting `{min(unknown)}`; the settings are {listed(SETTINGS, 'and')}"
+                f"there is no setting `{min(unknown)}`; the settings are {quoted_list(SETTINGS, 'and')}"
             )
         overrides = {name: str(value) for name, value in settings.items() if value is not None}
         given = read_options(**options)

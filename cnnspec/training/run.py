@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cnnspec.artifacts.card import ModelCard, read_card
+from cnnspec.artifacts.folder import METRICS, RunFolder
 from cnnspec.compiler.spec import open_source
-from cnnspec.data.model_card import ModelCard, read_card
 from cnnspec.errors import RunError
 from cnnspec.report.notebook_html import run_html
-from cnnspec.report.scores import Scores
-from cnnspec.training.folder import METRICS, Folder
-from cnnspec.training.history import Row
+from cnnspec.tasks.classification.scores import Scores
+from cnnspec.training.history import Epoch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class Run:
         return self.card.classes
 
     @property
-    def history(self) -> list[Row]:
+    def history(self) -> list[Epoch]:
         return list(self.metrics["history"])
 
     @property
@@ -59,14 +59,14 @@ class Run:
 
 def open_run(path: str | os.PathLike[str]) -> Run:
     """A finished run folder. The framework loads only if `.model` is used."""
-    folder = Folder(Path(path).expanduser())
+    folder = RunFolder(Path(path).expanduser())
     card = read_card(folder.path)
     if not folder.has(METRICS):
         raise RunError(f"{folder.path} is not the folder of a finished run")
     metrics = folder.read_json(METRICS)
 
     def open_model() -> Any:
-        from cnnspec.runtime.inference import load_model
+        from cnnspec.runtime.models import load_model
 
         return load_model(folder.path / "model.keras")
 

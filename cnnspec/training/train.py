@@ -6,23 +6,24 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cnnspec.artifacts import migrations as format_1
+from cnnspec.artifacts import record
+from cnnspec.artifacts.folder import RECORD, RunFolder, fresh_folder
 from cnnspec.errors import Interrupted, MissingExtraError, RunError, UsageError
-from cnnspec.runtime.hosts import Hosts
 from cnnspec.runtime.startup import gpu_fallback_note, request_backend
-from cnnspec.training import format_1, record
-from cnnspec.training.folder import RECORD, Folder, fresh_folder
+from cnnspec.training.hosts import Hosts
 from cnnspec.training.plan import Plan, make_plan
+from cnnspec.training.process_group import ProcessGroup
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run, open_run
-from cnnspec.training.team import Team
-from cnnspec.training.watcher import Watcher
 
 if TYPE_CHECKING:
-    from cnnspec.training.fitting import Fitting
+    from cnnspec.training.loop import TrainingLoop
 
 
 @dataclass(frozen=True)
-class Conduct:
+class RunOptions:
     """How a run is carried out. Beyond rounding, none of it changes the result."""
 
     out: Path | None = None
@@ -54,53 +55,53 @@ class Conduct:
         """Refuses a folder that is in use. The flags that its work began with need not be typed again."""
         if not self.out:
             return {}
-        folder = Folder(self.out)
+        folder = RunFolder(self.out)
         folder.require_usable(self.resume, name)
         earlier = folder.read_json(name) if folder.has(name) else {}
         return dict(earlier.get("flags", {})) | ({format_1.FLAG: "1"} if earlier.get("format") == 1 else {})
 
-    def claim(self, stack: ExitStack, stem: str, name: str = RECORD) -> Folder | None:
+    def claim(self, stack: ExitStack, stem: str, name: str = RECORD) -> RunFolder | None:
         """The folder to write, locked until the stack closes."""
         path = self.out or (self.numbered_in and fresh_folder(self.numbered_in, stem))
         if not path:
             return None
-        folder = Folder(path)
+        folder = RunFolder(path)
         stack.enter_context(folder.locked())
         # Again, now that nobody else can be writing.
         folder.require_usable(self.resume, name)
         return folder
 
 
-def train(request: Request, conduct: Conduct, watcher: Watcher) -> Run:
-    conduct.check()
+def train(request: Request, options: RunOptions, reporter: Reporter) -> Run:
+    options.check()
     try:
-        if conduct.hosts:
-            from cnnspec.training.supervisor import supervise
+        if options.hosts:
+            from cnnspec.distributed.supervisor import supervise
 
-            run: Run | None = supervise(request, conduct, conduct.hosts, watcher)
+            run: Run | None = supervise(request, options, options.hosts, reporter)
         else:
-            run = take_part(Team(), request, conduct, watcher)
+            run = take_part(ProcessGroup(), request, options, reporter)
         assert run is not None
-        watcher.finished(run)
+        reporter.finished(run)
         return run
     finally:
-        watcher.close()
+        reporter.close()
 
 
-def take_part(team: Team, request: Request, conduct: Conduct, watcher: Watcher) -> Run | None:
+def take_part(group: ProcessGroup, request: Request, options: RunOptions, reporter: Reporter) -> Run | None:
     """This host's share of a run. Only host 0 writes and tests, so the others get None."""
-    with team.together():
-        flags = conduct.earlier_flags() if team.leads else {}
-    request = request.under(team.from_leader(flags))
+    with group.together():
+        flags = options.earlier_flags() if group.leads else {}
+    request = request.under(group.from_leader(flags))
     with ExitStack() as stack:
-        with team.together():
-            plan = make_plan(request, watcher)
-        watcher.planned(plan)
-        shared = {"--hosts": conduct.hosts and conduct.hosts.count, "--no-optimize": not conduct.optimize}
-        team.require_agreement(record.identity(plan), shared)
-        with team.together():
-            folder = conduct.claim(stack, request_stem(request)) if team.leads else None
-        return _carry_out(team, plan, request, folder, conduct, watcher)
+        with group.together():
+            plan = make_plan(request, reporter)
+        reporter.planned(plan)
+        shared = {"--hosts": options.hosts and options.hosts.count, "--no-optimize": not options.optimize}
+        group.require_agreement(record.identity(plan), shared)
+        with group.together():
+            folder = options.claim(stack, request_stem(request)) if group.leads else None
+        return _carry_out(group, plan, request, folder, options, reporter)
 
 
 def request_stem(request: Request) -> str:
@@ -108,50 +109,55 @@ def request_stem(request: Request) -> str:
 
 
 def _carry_out(
-    team: Team, plan: Plan, request: Request, folder: Folder | None, conduct: Conduct, watcher: Watcher
+    group: ProcessGroup,
+    plan: Plan,
+    request: Request,
+    folder: RunFolder | None,
+    options: RunOptions,
+    reporter: Reporter,
 ) -> Run | None:
     # Only now, with everything checked, is the framework loaded.
-    from cnnspec.runtime.device import find_device
-    from cnnspec.training.finishing import finish
-    from cnnspec.training.fitting import Fitting
+    from cnnspec.runtime.backends.device import find_device
+    from cnnspec.training.finish import finish
+    from cnnspec.training.loop import TrainingLoop
 
     device = find_device()
     if not device.is_gpu and (note := gpu_fallback_note()):
-        watcher.note(note)
-    with team.together():
+        reporter.note(note)
+    with group.together():
         earlier = earlier_precision(folder) if folder else None
-    plan = plan.for_device(*team.from_leader([device.has_fast_bfloat16, earlier]))
-    with team.together():
+    plan = plan.for_device(*group.from_leader([device.has_fast_bfloat16, earlier]))
+    with group.together():
         if folder:
             begin(folder, plan, request)
         checkpoint = folder.read_checkpoint() if folder else None
-    if team.from_leader(bool(folder and folder.is_finished)):
-        watcher.note("This run is already finished.")
+    if group.from_leader(bool(folder and folder.is_finished)):
+        reporter.note("This run is already finished.")
         return open_run(folder.path) if folder else None
-    fitting = Fitting(plan, device, conduct.optimize)
-    watcher.compiled(plan, device.description, fitting.trainer.notes)
+    fitting = TrainingLoop(plan, device, options.optimize)
+    reporter.compiled(plan, device.description, fitting.trainer.notes)
     if folder and checkpoint:
         fitting.restore(checkpoint)
         folder.write_history(fitting.history)
-    if not team.is_alone:
-        fitting.restore(team.leaders_checkpoint(fitting.checkpoint()))
+    if not group.is_alone:
+        fitting.restore(group.leaders_checkpoint(fitting.checkpoint()))
     if fitting.history:
-        watcher.note(f"Resuming after epoch {len(fitting.history)}.")
-    elif folder and conduct.resume:
-        watcher.note("No epoch was finished in this folder, so the run starts from the beginning.")
+        reporter.note(f"Resuming after epoch {len(fitting.history)}.")
+    elif folder and options.resume:
+        reporter.note("No epoch was finished in this folder, so the run starts from the beginning.")
     try:
-        _fit(team, fitting, folder, conduct, watcher)
+        _fit(group, fitting, folder, options, reporter)
     finally:
         fitting.trainer.close()
-    with team.together():
-        return finish(fitting, folder, watcher) if team.leads else None
+    with group.together():
+        return finish(fitting, folder, reporter) if group.leads else None
 
 
-def earlier_precision(folder: Folder) -> str | None:
+def earlier_precision(folder: RunFolder) -> str | None:
     return folder.read_json(RECORD)["settings"]["precision"].split()[-1] if folder.has(RECORD) else None
 
 
-def begin(folder: Folder, plan: Plan, request: Request) -> None:
+def begin(folder: RunFolder, plan: Plan, request: Request) -> None:
     """Records what a run is, or refuses if the folder's record is of another."""
     identity = record.identity(plan)
     if not folder.has(RECORD):
@@ -164,22 +170,28 @@ def begin(folder: Folder, plan: Plan, request: Request) -> None:
         folder.write_text("spec.cnn", plan.spec_text)
 
 
-def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct, watcher: Watcher) -> None:
-    from cnnspec.training.finishing import card_of, save_model
-    from cnnspec.training.fitting import DivergedError
+def _fit(
+    group: ProcessGroup,
+    fitting: "TrainingLoop",
+    folder: RunFolder | None,
+    options: RunOptions,
+    reporter: Reporter,
+) -> None:
+    from cnnspec.training.finish import card_of, save_model
+    from cnnspec.training.loop import DivergedError
 
     try:
         while not fitting.is_done:
-            row, pace = fitting.run_epoch(watcher)
-            with team.together():
+            row, stats = fitting.run_epoch(reporter)
+            with group.together():
                 if folder:
                     folder.write_checkpoint(fitting.checkpoint())
                     folder.write_history(fitting.history)
-                    if conduct.tensorboard:
-                        from cnnspec.runtime.boards import log_epochs
+                    if options.tensorboard:
+                        from cnnspec.runtime.tensorboard import log_epochs
 
                         log_epochs(folder.path / "tensorboard", [row])
-            watcher.epoch_ended(row, pace)
+            reporter.epoch_ended(row, stats)
     except (KeyboardInterrupt, DivergedError) as stop:
         is_interrupt = isinstance(stop, KeyboardInterrupt)
         if folder and (fitting.history or is_interrupt):
@@ -188,7 +200,7 @@ def _fit(team: Team, fitting: "Fitting", folder: Folder | None, conduct: Conduct
             way_on = (
                 f" To go on, repeat the command with `--resume --out {folder.path}`." if is_interrupt else ""
             )
-            watcher.note(f"Stopped. {folder.path / 'model.keras'} holds {kept}.{way_on}")
+            reporter.note(f"Stopped. {folder.path / 'model.keras'} holds {kept}.{way_on}")
         if is_interrupt:
             raise Interrupted(fitting.best_model(), fitting.history) from None
         raise

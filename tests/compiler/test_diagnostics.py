@@ -6,9 +6,9 @@ import pytest
 
 import cnnspec
 from cnnspec.compiler.editing import fix
-from cnnspec.compiler.head import classifier_head
 from cnnspec.compiler.spec import Options
 from cnnspec.language.diagnostics import apply_edits
+from cnnspec.tasks.classification.head import classifier_head
 
 ERRORS = """
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99

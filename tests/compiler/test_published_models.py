@@ -3,7 +3,7 @@
 import pytest
 
 import cnnspec
-from cnnspec.compiler.head import classifier_head
+from cnnspec.tasks.classification.head import classifier_head
 
 SPECTROGRAM_MOBILENET = """
     input 128x862x1

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cnnspec
-from cnnspec.compiler.read_settings import parse_augment, parse_setting, settings_text
-from cnnspec.compiler.setting_forms import AUGMENT_FORMS, OPTIMIZERS, TRAIN_FORMS
-from cnnspec.compiler.settings import Augment, Choice, EarlyStop, TrainSettings
+from cnnspec.compiler.settings.forms import AUGMENT_FORMS, OPTIMIZERS, TRAIN_FORMS
+from cnnspec.compiler.settings.reading import parse_augment, parse_setting, settings_text
+from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
 from cnnspec.errors import UsageError
 from cnnspec.runtime.framework import keras
 

@@ -10,7 +10,7 @@ import cnnspec
 from cnnspec.compiler.check import read_header
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.resolve import resolved_text
-from cnnspec.compiler.settings import Augment, Choice, TrainSettings
+from cnnspec.compiler.settings.values import Augment, Choice, TrainSettings
 from cnnspec.errors import UsageError
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 
 
 def noise(seed, shape=(8, 8, 3)):

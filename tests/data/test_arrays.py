@@ -4,9 +4,9 @@ import struct
 import numpy as np
 import pytest
 
-from cnnspec.data import rows
-from cnnspec.data.named import CLASS_NAMES, data_folder
-from cnnspec.data.survey import survey
+from cnnspec.data import storage as rows
+from cnnspec.data.info import survey
+from cnnspec.data.readers.named import CLASS_NAMES, data_folder
 from cnnspec.errors import DataError
 from tests.data.files import loaded, noise, pairs, said
 

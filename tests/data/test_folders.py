@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 from cnnspec.errors import DataError
 from tests.data.files import contents, loaded, said, write_folders, write_image
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cnnspec.data.group_column import group_column
+from cnnspec.data.readers.group_column import group_column
 from cnnspec.errors import DataError
-from cnnspec.report.scores import Answers
+from cnnspec.tasks.classification.scores import Answers
 from tests.data.files import loaded, noise, said, write_folders, write_image
 
 PATIENTS = np.repeat(np.arange(30), 4)

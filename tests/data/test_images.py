@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from cnnspec.data import images
-from cnnspec.data.fitting import fit_rows
-from cnnspec.data.images import read_image
-from cnnspec.data.survey import survey
+from cnnspec.data.images import reading as images
+from cnnspec.data.images.reading import read_image
+from cnnspec.data.info import survey
+from cnnspec.data.resize import fit_rows
 from cnnspec.errors import DataError
 from tests.data.files import contents, loaded, noise, write_folders, write_image
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
-from cnnspec.data.marks import MARK_BYTES, marks, recognised
-from cnnspec.data.near_copies import connected, near_copies
-from cnnspec.data.thumbnails import THUMBNAIL_BYTES, thumbnails
+from cnnspec.data.similarity.marks import MARK_BYTES, marks, recognised
+from cnnspec.data.similarity.near_copies import connected, near_copies
+from cnnspec.data.similarity.thumbnails import THUMBNAIL_BYTES, thumbnails
 
 pytestmark = pytest.mark.filterwarnings("error")
 

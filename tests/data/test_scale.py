@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cnnspec.data.inputs import gather
-from cnnspec.data.profile import Profile, statistics
-from cnnspec.data.rows import cache_folder
+from cnnspec.data.encoding.profile import Profile, statistics
+from cnnspec.data.storage import cache_folder
 from cnnspec.errors import DataError
+from cnnspec.inference.inputs import gather
 from tests.data.files import contents, loaded, noise, said, write_folders
 
 X, Y = noise(0, (12, 8, 8)), np.arange(12) % 2

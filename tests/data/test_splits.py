@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from rich.console import Console
 
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 from cnnspec.report.data_summary import data_summary, data_table
 from tests.data.files import loaded, noise, said, write_folders
 

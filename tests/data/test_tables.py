@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 from cnnspec.errors import DataError
 from tests.data.files import contents, loaded, noise, pairs, said, write_folders, write_image
 

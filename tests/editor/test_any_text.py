@@ -8,10 +8,10 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 import cnnspec
-from cnnspec.compiler.evaluate import _FUNCTIONS
+from cnnspec.compiler.expressions.evaluate import _FUNCTIONS
 from cnnspec.compiler.vocabulary import BUDGETS
 from cnnspec.editor.document import Document
-from cnnspec.editor.meanings import STRUCTURES, meanings_at
+from cnnspec.editor.keywords import STRUCTURES, meanings_at
 from cnnspec.editor.places import Place
 from cnnspec.editor.server import _REQUESTS
 from cnnspec.layers import registry

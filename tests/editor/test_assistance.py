@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from lsprotocol import types
 
-from cnnspec.compiler.setting_forms import OPTIMIZERS, TRAIN_FORMS
+from cnnspec.compiler.settings.forms import OPTIMIZERS, TRAIN_FORMS
 from cnnspec.layers.registry import layer_words
 
 SPECS = Path(__file__).parents[2] / "specs"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cnnspec.compiler.read_settings import FORMS
+from cnnspec.compiler.settings.reading import FORMS
 from cnnspec.compiler.vocabulary import BUDGETS
 from cnnspec.layers.joins import Join
 from cnnspec.layers.parameters import signature_of

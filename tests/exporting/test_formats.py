@@ -11,9 +11,9 @@ from ai_edge_litert.interpreter import Interpreter
 
 import cnnspec
 from cnnspec.cli.main import main
+from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.errors import MissingExtraError
 from cnnspec.exporting import export as exporting
-from cnnspec.report.diagram import diagram_svg
 from cnnspec.runtime import exporters
 from cnnspec.runtime.framework import keras
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import cnnspec
-from cnnspec.compiler.setting_forms import OPTIMIZERS, SCHEDULES
+from cnnspec.compiler.settings.forms import OPTIMIZERS, SCHEDULES
 from cnnspec.layers.registry import BUILT_IN
 from cnnspec.runtime.framework import keras
 from cnnspec.training.history import rates
@@ -132,16 +132,16 @@ def test_named_sets_give_their_shape_and_are_read_from_the_cache(tmp_path, monke
     }
 
 
-class Fitting(Exception):
+class TrainingLoop(Exception):
     """Stops a script where it would start to train."""
 
 
 def compiled_by(spec, data, tmp_path, monkeypatch):
     def fit(model, *arrays, **options):
-        raise Fitting(model, options)
+        raise TrainingLoop(model, options)
 
     monkeypatch.setattr(keras.Sequential, "fit", fit)
-    with pytest.raises(Fitting) as stop:
+    with pytest.raises(TrainingLoop) as stop:
         script(spec, tmp_path / "net.py")["train"](data)
     return stop.value.args
 

@@ -13,7 +13,6 @@ from pathlib import Path
 import cnnspec
 from cnnspec.compiler.check import read_header
 from cnnspec.compiler.editing import annotated_text, fix, format_text
-from cnnspec.compiler.head import classifier_head
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.resolve import resolved_text
 from cnnspec.compiler.spec import Options
@@ -21,6 +20,7 @@ from cnnspec.compiler.vocabulary import keywords
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source
 from cnnspec.layers.registry import BUILT_IN
+from cnnspec.tasks.classification.head import classifier_head
 
 SEEDS = [
     *(path.read_text("utf-8") for path in sorted((Path(__file__).parents[2] / "specs").glob("*-small.cnn"))),

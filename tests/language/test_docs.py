@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import cnnspec
-from cnnspec.compiler.setting_forms import AUGMENT_FORMS, OPTIMIZERS, SCHEDULES, TRAIN_FORMS
+from cnnspec.compiler.settings.forms import AUGMENT_FORMS, OPTIMIZERS, SCHEDULES, TRAIN_FORMS
 from cnnspec.language import limits
 from tests.layers import reference
 

@@ -6,9 +6,9 @@ import pytest
 
 import cnnspec
 from cnnspec.compiler.lower import lower
-from cnnspec.language.diagnostics import printable
 from cnnspec.language.literals import read_atom, write_value
 from cnnspec.language.source import UnreadableSpecError, read_source
+from cnnspec.text import printable
 
 PLAIN = "conv 32 3x3 relu\npool max 2\ndense 10 softmax\n"
 

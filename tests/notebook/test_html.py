@@ -7,7 +7,7 @@ import numpy as np
 
 import cnnspec
 from cnnspec.report.notebook_html import bar_html, network_html, run_html
-from cnnspec.report.scores import score
+from cnnspec.tasks.classification.scores import score
 
 SPECS = Path(__file__).parents[2] / "specs"
 MARKUP = "<img src=x>"

@@ -12,8 +12,8 @@ from PIL import Image
 
 import cnnspec
 from cnnspec import DataError, RunError
+from cnnspec.artifacts.card import add_card
 from cnnspec.cli.main import main
-from cnnspec.data.model_card import add_card
 from tests.data.files import loaded, write_image
 
 
@@ -159,7 +159,7 @@ def test_a_download_is_stored_for_later_runs(tmp_path, monkeypatch):
     x, y = np.arange(4 * 784).astype(np.uint8).reshape(4, 28, 28), np.arange(4)
     monkeypatch.setattr(keras.datasets.mnist, "load_data", lambda: ((x, y), (x[:1], y[:1])))
     monkeypatch.setenv("CNNSPEC_DATA", str(tmp_path / "new"))
-    from cnnspec.data.survey import survey
+    from cnnspec.data.info import survey
     from cnnspec.runtime.named_download import download
 
     assert survey("mnist", download=download).counts == survey("mnist").counts == {"train": 4, "test": 1}

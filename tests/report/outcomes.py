@@ -3,11 +3,11 @@
 import numpy as np
 
 import cnnspec
-from cnnspec.compiler.settings import Augment
-from cnnspec.report.outcome import Outcome
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.report.pictures import FirstLayer
 from cnnspec.report.run_page import run_page
-from cnnspec.report.scores import Answers
+from cnnspec.tasks.classification.scores import Answers
+from cnnspec.tasks.run_summary import RunSummary
 from tests.data.files import loaded, noise
 
 HOSTILE = [
@@ -19,7 +19,7 @@ HOSTILE = [
 SOUND = [(0.8, 0.8, 0.5), (0.93, 0.92, 0.3), (0.94, 0.93, 0.3)]
 
 
-def outcome_of(
+def summary_of(
     names=("cat", "dog"),
     shape=(8, 8, 3),
     epochs=SOUND,
@@ -42,11 +42,11 @@ def outcome_of(
     answers = Answers.of(truth, [probabilities])
     settings, augment = network.train, network.augment or Augment()
     scores = answers.scores(dataset.classes)
-    return Outcome(network, dataset, history, len(history), settings, augment, scores), answers
+    return RunSummary(network, dataset, history, len(history), settings, augment, scores), answers
 
 
 def page_of(**options):
-    outcome, answers = outcome_of(**options)
+    outcome, answers = summary_of(**options)
     shape = outcome.dataset.shape
     first = FirstLayer("conv", noise(1, (4, *shape)) - 128.0, noise(2, (4, *shape[:-1], 1)) / 1.0)
     return run_page(outcome, "# </pre><script>alert(3)</script>", answers, first)

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import cnnspec
-from cnnspec.report.diagram import diagram_svg
+from cnnspec.drawing.diagram import diagram_svg
 
 SPECS = sorted((Path(__file__).parents[2] / "specs").glob("*.cnn"))
 

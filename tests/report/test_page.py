@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from cnnspec.report.charts import Curve, line_chart
+from cnnspec.drawing.charts import Curve, line_chart
 from tests.report.outcomes import HOSTILE, page_of
 
 SECTIONS = ["verdict", "training", "classes", "predictions", "network", "first-layer", "data", "spec"]

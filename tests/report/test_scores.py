@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.data.model_card import probabilities
-from cnnspec.report.confusion import commonest_confusions, confusion_matrix
-from cnnspec.report.predictions import Predictions
-from cnnspec.report.scores import Answers, Scores, score
+from cnnspec.artifacts.card import probabilities
+from cnnspec.tasks.classification.confusion import commonest_confusions, confusion_matrix
+from cnnspec.tasks.classification.predictions import Predictions
+from cnnspec.tasks.classification.scores import Answers, Scores, score
 
 
 def test_scores_worked_by_hand():

@@ -5,12 +5,12 @@ from html import unescape
 import pytest
 
 import cnnspec
-from cnnspec.compiler.settings import Augment
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.language.diagnostics import apply_edits
-from cnnspec.report.advice import advice
-from cnnspec.report.verdict import findings, fitness
+from cnnspec.tasks.classification.advice import advice
+from cnnspec.tasks.classification.verdict import findings, fitness
 from cnnspec.training.request import Request
-from tests.report.outcomes import SOUND, outcome_of
+from tests.report.outcomes import SOUND, summary_of
 
 NET = "conv 4 3 relu; dense classes"
 OVERFITTING = [(0.7, 0.7, 0.5), (0.9, 0.72, 0.6), (0.99, 0.7, 0.9)]
@@ -23,7 +23,7 @@ CURVES = [SOUND, OVERFITTING, RISING, LEVEL, LAST_EPOCHS_GAIN, GUESSING, COLLAPS
 
 
 def run_of(epochs, train="", net=NET, **options):
-    return outcome_of(epochs=epochs, spec=f"{net}\ntrain {{ {train} }}", **options)[0]
+    return summary_of(epochs=epochs, spec=f"{net}\ntrain {{ {train} }}", **options)[0]
 
 
 def words(outcome):
@@ -143,8 +143,8 @@ def test_no_edit_breaks_a_budget_or_lowers_dropout():
 
 
 def test_accuracy_is_set_against_the_majority_baseline():
-    balanced, _ = outcome_of()
+    balanced, _ = summary_of()
     assert re.search(r"75\.0%.* 300 test.*69\.8% to 79\.6%.*is clearly better.*50\.0%", findings(balanced)[0])
-    lopsided, _ = outcome_of(names=["cat"] * 9 + ["dog"], validation=0)
+    lopsided, _ = summary_of(names=["cat"] * 9 + ["dog"], validation=0)
     assert "worse than" in findings(lopsided)[0] and "class_weight balanced" in words(lopsided)
     assert "cannot be judged" in findings(lopsided)[-1]

@@ -1,20 +1,22 @@
 import numpy as np
 import pytest
 
-from cnnspec.compiler.settings import Augment
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.framework import keras
-from cnnspec.training.batches import draw_changes
+from cnnspec.training.batches import draw_augment_params
 
 
 def pictures(*shape):
     return np.random.default_rng(0).integers(256, size=(8, *shape)).astype("uint8")
 
 
-def changed(x, augment, epoch=1, **draws):
-    draws = draw_changes(augment, x.shape[1:], len(x), 0, epoch) | draws
-    tensors = {name: keras.ops.convert_to_tensor(values, "float32") for name, values in draws.items()}
-    return np.asarray(augmented(keras.ops.convert_to_tensor(x), tensors, augment, 255.0)), draws
+def changed(x, augment, epoch=1, **augment_params):
+    augment_params = draw_augment_params(augment, x.shape[1:], len(x), 0, epoch) | augment_params
+    tensors = {
+        name: keras.ops.convert_to_tensor(values, "float32") for name, values in augment_params.items()
+    }
+    return np.asarray(augmented(keras.ops.convert_to_tensor(x), tensors, augment, 255.0)), augment_params
 
 
 @pytest.mark.parametrize(
@@ -38,11 +40,13 @@ def test_a_sample_is_mirrored_in_every_second_epoch(shape, flip, axis):
 
 def test_a_shift_is_a_crop_of_the_mirrored_border():
     x = pictures(6, 7, 3)
-    shifted, draws = changed(x, Augment(shift=2))
+    shifted, augment_params = changed(x, Augment(shift=2))
     padded = np.pad(x, [(0, 0), (2, 2), (2, 2), (0, 0)], "symmetric")
-    for sample, source, (down, right) in zip(shifted, padded, draws["shift"].astype(int) + 2, strict=True):
+    for sample, source, (down, right) in zip(
+        shifted, padded, augment_params["shift"].astype(int) + 2, strict=True
+    ):
         np.testing.assert_array_equal(sample, source[down : down + 6, right : right + 7])
-    assert np.abs(draws["shift"]).max() == 2
+    assert np.abs(augment_params["shift"]).max() == 2
 
 
 def test_a_quarter_turn():
@@ -66,8 +70,10 @@ def test_cutout_fills_one_square_with_the_mean():
 
 def test_brightness_contrast_and_noise_have_their_stated_sizes():
     x = pictures(20, 20, 3)
-    brighter, draws = changed(x, Augment(brightness=0.1))
-    np.testing.assert_allclose((brighter - x).mean((1, 2, 3)), 255 * draws["brightness"], atol=1e-2)
-    harsher, draws = changed(x, Augment(contrast=0.5))
-    np.testing.assert_allclose(harsher.std((1, 2, 3)) / x.std((1, 2, 3)), draws["contrast"], rtol=1e-4)
+    brighter, augment_params = changed(x, Augment(brightness=0.1))
+    np.testing.assert_allclose((brighter - x).mean((1, 2, 3)), 255 * augment_params["brightness"], atol=1e-2)
+    harsher, augment_params = changed(x, Augment(contrast=0.5))
+    np.testing.assert_allclose(
+        harsher.std((1, 2, 3)) / x.std((1, 2, 3)), augment_params["contrast"], rtol=1e-4
+    )
     assert (changed(x, Augment(noise=0.1))[0] - x).std() == pytest.approx(25.5, rel=0.05)

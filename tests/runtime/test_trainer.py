@@ -5,11 +5,11 @@ import pytest
 
 import cnnspec
 from cnnspec.compiler.lower import lower
-from cnnspec.compiler.read_settings import parse_setting
-from cnnspec.compiler.setting_forms import OPTIMIZERS
+from cnnspec.compiler.settings.forms import OPTIMIZERS
+from cnnspec.compiler.settings.reading import parse_setting
 from cnnspec.layers.registry import BUILT_IN
+from cnnspec.runtime.backends.device import find_device
 from cnnspec.runtime.build import build_model
-from cnnspec.runtime.device import find_device
 from cnnspec.runtime.framework import keras, seeded
 from cnnspec.runtime.muon import orthogonalize
 from cnnspec.runtime.trainer import Job, Trainer, shard_count
@@ -25,8 +25,8 @@ def problem(network, classes):
     generator = np.random.default_rng(0)
     x = generator.normal(size=(SAMPLES, *network.input_shape)).astype("float32")
     y = generator.integers(classes, size=SAMPLES).astype("int32")
-    present = (np.arange(3 * BATCH) < SAMPLES).reshape(3, BATCH).astype("float32")
-    chunk = {"samples": padded(x), "labels": padded(y), "present": present}
+    mask = (np.arange(3 * BATCH) < SAMPLES).reshape(3, BATCH).astype("float32")
+    chunk = {"samples": padded(x), "labels": padded(y), "mask": mask}
     return x, y, chunk
 
 
@@ -40,8 +40,10 @@ def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **optio
     network = cnnspec.parse(spec)
     x, y, chunk = problem(network, max(2, *network.output_shape))
     trainer = trainer_for(network, head, optimizer, **options)
-    importance = np.float32(class_weight)[chunk["labels"]] * chunk["present"]
-    totals = trainer.train(chunk | {"importance": importance, "draws": {}, "rate": np.ones(3, "float32")})
+    sample_weight = np.float32(class_weight)[chunk["labels"]] * chunk["mask"]
+    totals = trainer.train(
+        chunk | {"sample_weight": sample_weight, "augment_params": {}, "rate": np.ones(3, "float32")}
+    )
     with seeded(0):
         model = build_model(lower(network))
     choice = parse_setting("optimizer", optimizer)
@@ -100,7 +102,9 @@ def test_every_layer_kind_trains_and_validates_as_keras_would(example):
     network = cnnspec.parse(f"{example}; dense 3")
     x, y, chunk = problem(network, 3)
     trainer = trainer_for(network, "logits", "sgd")
-    trainer.train(chunk | {"importance": chunk["present"], "draws": {}, "rate": np.ones(3, "float32")})
+    trainer.train(
+        chunk | {"sample_weight": chunk["mask"], "augment_params": {}, "rate": np.ones(3, "float32")}
+    )
     model = trainer.model_with(trainer.weights())
     expected = LOGITS(y, model(x)) + sum(model.losses)
     assert trainer.evaluate(chunk)[0] / SAMPLES == pytest.approx(float(expected), rel=1e-3)
@@ -118,7 +122,7 @@ def test_label_smoothing():
 def test_mixed_precision_stays_near_float32_and_saves_float32():
     network = cnnspec.parse("input 8x8x3; conv 8 3 bn relu; pool max 2; dropout 0.1; dense 3 softmax")
     chunk = problem(network, 3)[2]
-    chunk |= {"importance": chunk["present"], "draws": {}, "rate": np.ones(3, "float32")}
+    chunk |= {"sample_weight": chunk["mask"], "augment_params": {}, "rate": np.ones(3, "float32")}
     plain, mixed = (trainer_for(network, "softmax", "sgd", optimize=False, mixed=on) for on in (False, True))
     plain_loss, mixed_loss = plain.train(chunk)[0], mixed.train(chunk)[0]
     assert mixed_loss != plain_loss

@@ -19,7 +19,7 @@ jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rp
 history = cnnspec.train(spec, data, epochs=epochs, backend="jax").history
 first = events.count("cache_hits")
 if mode == "scan":
-    from cnnspec.runtime import on_jax
+    from cnnspec.runtime.backends import on_jax
     on_jax.JaxDevice.loop = lambda self, stepper, cores: on_jax._Loop(stepper, scans=True)
 again = cnnspec.train(spec, data, epochs=1).history
 changed = [name for name, value in before.items() if jax.config.values[name] != value]

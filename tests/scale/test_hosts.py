@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import cnnspec
-from cnnspec.runtime.hosts import Hosts
+from cnnspec.training.hosts import Hosts
 from tests.scale.processes import EPOCHS, PATIENCE, SPEC, environment, free_address
 from tests.scale.test_devices import losses
 

@@ -8,8 +8,8 @@ import cnnspec
 from cnnspec.cli.main import main
 from cnnspec.sweeps.checking import Checker
 from cnnspec.sweeps.space import Range, Space
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
-from cnnspec.training.watcher import Watcher
 
 SPEC = """let width = 4
 let k = 3
@@ -49,7 +49,7 @@ def test_a_range_with_points_is_of_all_numbers():
 
 
 def checker(data, **vary):
-    return Checker(Request.of(SPEC, data, {}), Space.of(vary), Watcher())
+    return Checker(Request.of(SPEC, data, {}), Space.of(vary), Reporter())
 
 
 def test_unfit_variants_are_dropped_with_the_reason(data):

@@ -9,8 +9,8 @@ import optuna
 import pytest
 
 import cnnspec
+from cnnspec.artifacts.folder import Checkpoint
 from cnnspec.sweeps.runner import Runner
-from cnnspec.training.folder import Checkpoint
 
 SPEC = """
 let width = 4; let lr = 0.01
@@ -29,7 +29,7 @@ class Script:
     def fitting(script, plan, *_):
         width, rate = plan.network.layers[-2].output_shape[0], plan.settings.optimizer.options["lr"]
 
-        class Fitting:
+        class TrainingLoop:
             trainer = SimpleNamespace(close=lambda: None)
             is_done = property(lambda self: len(self.history) >= plan.epochs)
             final_epoch = property(lambda self: len(self.history))
@@ -55,7 +55,7 @@ class Script:
             def restore(self, checkpoint):
                 self.history = checkpoint.history
 
-        return Fitting()
+        return TrainingLoop()
 
     def test_and_save(self, winner, folder):
         self.tested.append(winner.values)
@@ -65,7 +65,7 @@ class Script:
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setattr("cnnspec.training.fitting.Fitting", script.fitting)
+    monkeypatch.setattr("cnnspec.training.loop.TrainingLoop", script.fitting)
     monkeypatch.setattr(Runner, "test_and_save", script.test_and_save)
     return script
 

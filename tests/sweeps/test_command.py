@@ -12,9 +12,9 @@ from rich.console import Console
 
 import cnnspec
 from cnnspec.cli.main import main
-from cnnspec.report.sweep_page import sweep_page
-from cnnspec.report.sweep_results import Variant, ranking_table, results_csv
-from cnnspec.training import finishing
+from cnnspec.sweeps.page import sweep_page
+from cnnspec.sweeps.variants import Variant, ranking_table, results_csv
+from cnnspec.training import finish as finishing
 
 SPEC = """
 let width = 4; let rate = 0.1

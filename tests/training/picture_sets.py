@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cnnspec.data.decoding import decode, encoding_for
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
 
 
 def split_of(source, shape=None):

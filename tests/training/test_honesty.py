@@ -10,7 +10,7 @@ from PIL import Image
 
 import cnnspec
 from cnnspec.compiler.lower import lower
-from cnnspec.training.calibration import last_weighted_steps
+from cnnspec.tasks.classification.calibration import last_weighted_steps
 from tests.data.files import noise, write_folders, write_image
 from tests.training.running import SPEC, blobs
 from tests.training.test_plan import plan

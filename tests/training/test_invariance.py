@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cnnspec.compiler.settings import Augment
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.data.dataset import Split
-from cnnspec.training.invariance import safe_augment
-from cnnspec.training.probe import separation
+from cnnspec.training.recipe.invariance import safe_augment
+from cnnspec.training.recipe.probe import separation
 from tests.training import picture_sets as sets
 
 BOTH = Augment(flip="horizontal", shift=2)

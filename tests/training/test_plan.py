@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.compiler.read_settings import parse_setting
-from cnnspec.compiler.settings import Augment, EarlyStop
-from cnnspec.training.batches import Dealer, balanced_weights
-from cnnspec.training.folder import fresh_folder
+from cnnspec.artifacts.folder import fresh_folder
+from cnnspec.compiler.settings.reading import parse_setting
+from cnnspec.compiler.settings.values import Augment, EarlyStop
+from cnnspec.training.batches import BatchLoader, balanced_weights
 from cnnspec.training.history import best_epoch, has_stalled, rates
 from cnnspec.training.plan import make_plan
+from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
-from cnnspec.training.watcher import Watcher
 from tests.training.running import SPEC, blobs
 
 
 def plan(spec=SPEC, data="digits", set=None, **settings):
-    return make_plan(Request.of(spec, data, settings, set=set), Watcher())
+    return make_plan(Request.of(spec, data, settings, set=set), Reporter())
 
 
 def test_a_flag_wins_over_the_spec():
@@ -68,11 +68,11 @@ def test_refusals(spec, options, error, named):
 
 def test_every_sample_is_dealt_once_an_epoch():
     train = plan(data=blobs()).dataset.train
-    dealer, weights = Dealer(batch=7, width=8, most_steps=4), np.ones(3, "float32")
+    loader, weights = BatchLoader(batch=7, width=8, most_steps=4), np.ones(3, "float32")
 
     def epoch(number):
-        chunks = dealer.training(train, 0, number, np.ones(99, "float32"), weights, Augment())
-        return [sample.tobytes() for chunk in chunks for sample in chunk["samples"][chunk["present"] > 0]]
+        chunks = loader.training(train, 0, number, np.ones(99, "float32"), weights, Augment())
+        return [sample.tobytes() for chunk in chunks for sample in chunk["samples"][chunk["mask"] > 0]]
 
     assert sorted(epoch(1)) == sorted(sample.tobytes() for sample in train.take(range(len(train))))
     assert epoch(1) == epoch(1) != epoch(2)

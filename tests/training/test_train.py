@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import cnnspec
+from cnnspec.artifacts.folder import RunFolder
 from cnnspec.runtime.framework import keras
 from cnnspec.training import reporting
-from cnnspec.training.folder import Folder
-from cnnspec.training.watcher import Watcher
+from cnnspec.training.reporter import Reporter
 from tests.training.running import SPEC, assert_same_weights, blobs
 
 
@@ -81,7 +81,7 @@ def test_resuming_names_what_changed(run, spec, options, named):
 
 
 def test_a_second_process_is_turned_away(run):
-    with Folder(run.folder).locked(), pytest.raises(cnnspec.RunError, match="another process"):
+    with RunFolder(run.folder).locked(), pytest.raises(cnnspec.RunError, match="another process"):
         cnnspec.train(SPEC, "digits", out=run.folder, resume=True)
 
 
@@ -183,18 +183,18 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(run, tmp_path, monkeypatc
     monkeypatch.setattr(np, "savez", fills_up)
     with pytest.raises(cnnspec.RunError, match=r"No space left.*--resume"):
         cnnspec.train(SPEC, "digits", out=tmp_path, epochs=6)
-    assert len(Folder(tmp_path).read_checkpoint().history) == 2
+    assert len(RunFolder(tmp_path).read_checkpoint().history) == 2
     cnnspec.train(SPEC, "digits", out=tmp_path, resume=True)
     assert_same_weights(run.folder, tmp_path)
 
 
 def test_ctrl_c_hands_over_the_best_model_and_the_run_resumes_on_the_plain_path(tmp_path, monkeypatch):
-    def interrupt(self, row, pace):
+    def interrupt(self, row, stats):
         if row["epoch"] == 2:
             raise KeyboardInterrupt
 
     spec, (x, y) = "dense 600 relu; dense 600 relu; dense 3", blobs()
-    monkeypatch.setattr(Watcher, "epoch_ended", interrupt)
+    monkeypatch.setattr(Reporter, "epoch_ended", interrupt)
     with pytest.raises(cnnspec.Interrupted) as stopped:
         cnnspec.train(spec, (x, y), epochs=3, out=tmp_path)
     assert len(stopped.value.history) == 2

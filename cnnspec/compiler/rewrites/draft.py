@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from cnnspec.compiler.program import INPUT, Program, Step
-from cnnspec.layers.call import Call, Shape
+from cnnspec.ir.program import INPUT, Program, Step
+from cnnspec.layers.call import Call
+from cnnspec.shapes import Shape
 
 CONVOLUTIONS = frozenset(
     f"layers.{family}{rank}D" for family in ("Conv", "SeparableConv", "DepthwiseConv") for rank in (1, 2, 3)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from cnnspec.compiler.program import Program
 from cnnspec.compiler.rewrites.batch_norm import fuse_batch_norm
 from cnnspec.compiler.rewrites.draft import Draft
 from cnnspec.compiler.rewrites.logits import strip_final_activation
@@ -10,6 +9,7 @@ from cnnspec.compiler.rewrites.pool_first import pool_first
 from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
 from cnnspec.compiler.rewrites.winograd import use_winograd
+from cnnspec.ir.program import Program
 
 _INPUT_SCALINGS = ("layers.Rescaling", "layers.Normalization")
 

@@ -6,8 +6,8 @@ So it holds for a bias and for the activations below, when the pool is their onl
 
 from math import prod
 
-from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS, MAX_POOLS, Draft, activation_of
+from cnnspec.ir.program import Step
 
 # Not gelu, silu or mish, which dip below zero and rise again; nor prelu, whose slope is learnt.
 _NEVER_FALLING = frozenset(

@@ -4,10 +4,9 @@ The saving travels back through unpadded windows and pointwise steps that have n
 padding, at normalization (whose statistics read every pixel) and at anything else.
 """
 
-from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS, POOLS, Draft, activation_of, per_axis
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Shape
+from cnnspec.ir.program import Step
+from cnnspec.shapes import Shape, format_shape
 
 _POINTWISE = frozenset(
     {"layers.Activation", "layers.LeakyReLU", "layers.ReLU", "layers.Rescaling", "layers.Dropout"}
@@ -63,5 +62,5 @@ def _crop(draft: Draft, chain: list[tuple[Step, Shape, Shape]]) -> None:
     draft.crop_before(first.name, (*read, channels))
     for step, wanted, _ in chain:
         draft.change(step.name, output_shape=(*wanted, step.output_shape[-1]))
-    sizes = [show(shape) for shape in (read, extent)]
+    sizes = [format_shape(shape) for shape in (read, extent)]
     draft.notes.append(f"{first.name}: reads {sizes[0]} of {sizes[1]}; the rest never reaches the output")

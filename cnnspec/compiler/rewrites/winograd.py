@@ -8,10 +8,10 @@ so that a run can be repeated bit for bit.
 from itertools import product
 from math import ceil, prod
 
-from cnnspec.compiler.program import Step
 from cnnspec.compiler.rewrites.draft import Draft, is_observed, per_axis
-from cnnspec.layers.base import show
-from cnnspec.layers.call import Call, Shape
+from cnnspec.ir.program import Step
+from cnnspec.layers.call import Call
+from cnnspec.shapes import Shape, format_shape
 
 # Rounding error grows with the number of interpolation points.
 MAX_POINTS = 8
@@ -58,7 +58,7 @@ def rewrite_as_winograd(draft: Draft, step: Step, tile: Shape) -> None:
     draft.split_off_tail(step.name, after=step.name)
     options = {"tile": tile, "same": step.call.options.get("padding") == "same"}
     draft.change(step.name, call=Call("kernels.Winograd", options))
-    draft.notes.append(f"{step.name}: Winograd convolution in {show(tile)} tiles")
+    draft.notes.append(f"{step.name}: Winograd convolution in {format_shape(tile)} tiles")
 
 
 def use_winograd(draft: Draft, samples: int) -> None:

@@ -1,0 +1,1 @@
+"""What is stored: cards, weights, run folders, and the migrations of their formats."""

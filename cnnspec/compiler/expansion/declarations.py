@@ -1,0 +1,127 @@
+"""The statements that add no layer: `input`, `let`, `assert`, `train` and `augment`."""
+
+from typing import Any
+
+from cnnspec.compiler.expansion.walk import Walk
+from cnnspec.compiler.expressions.evaluate import is_undefined, unknown_name
+from cnnspec.compiler.expressions.scope import UNKNOWN, Scope
+from cnnspec.compiler.settings.reading import SettingsReader
+from cnnspec.compiler.vocabulary import BUDGETS
+from cnnspec.language.diagnostics import Mistake, Note
+from cnnspec.language.suggestions import unknown_word
+from cnnspec.language.syntax import Argument, Group, Name, Option, Statement, Stray
+from cnnspec.layers.parameters import Parameter, Signature
+from cnnspec.layers.shaping import check_rank
+from cnnspec.layers.values import NON_NEGATIVE, Applied, size
+from cnnspec.text import quoted, quoted_list
+
+_SHAPE = size(1, "a shape such as `32x32x3`, `200x4` or `784`")
+_INPUT = Signature(Parameter("shape", _SHAPE, required=True, bare=True))
+
+
+def declare(walk: Walk, statement: Statement, scope: Scope) -> None:
+    keyword = statement.keyword
+    if keyword == "let":
+        return _let(walk, statement, scope)
+    if keyword == "branch":
+        raise Mistake(
+            "misplaced", "a `branch` needs a join around it", help="wrap the branches in `concat { … }`"
+        )
+    if scope is not walk.top:
+        walk.evaluator.doubt_all |= keyword == "use"
+        message = f"`{keyword}` cannot stand inside a body"
+        raise Mistake("misplaced", message, help="move it to the top level of the file")
+    if keyword == "assert":
+        return _assert(walk, statement)
+    if keyword in walk.places:
+        notes = [Note("the first is here", walk.places[keyword][0])]
+        raise Mistake(
+            "duplicate", f"a spec has only one `{keyword}`", help="merge them, or keep one", notes=notes
+        )
+    walk.places[keyword] = [statement.header]
+    return _input(walk, statement) if keyword == "input" else _settings(walk, statement)
+
+
+def constant(walk: Walk, argument: Argument, scope: Scope) -> Any:
+    """A value to be kept under a name. A misspelt word is caught here, not at each later use."""
+    value = walk.evaluator.value(argument, scope)
+    if is_undefined(argument, value, scope):
+        if block := scope.find(value, block=True):
+            assert isinstance(argument, Name)
+            scope.read(argument, block)
+        elif value.lower() not in walk.value_words:
+            raise unknown_name(argument.span, scope, sorted(walk.value_words))
+    elif isinstance(argument, Group) and not argument.callee and isinstance(value, str | tuple):
+        for item in argument.items:
+            constant(walk, item, scope)
+    elif isinstance(value, Applied) and value.name.lower() not in walk.value_words:
+        span = argument.callee.span if isinstance(argument, Group) and argument.callee else argument.span
+        raise unknown_name(span, scope, [*walk.value_words, "round", "floor", "ceil"])
+    return value
+
+
+def _let(walk: Walk, statement: Statement, scope: Scope) -> None:
+    match statement.arguments:
+        case (Option(key, value),) if key.text.isidentifier():
+            pass
+        case _:
+            raise Mistake("syntax", "`let` takes one name and one value", help="write `let width = 32`")
+    override = walk.options.set.get(key.text) if scope is walk.top else None
+    scope.define(key, UNKNOWN, "constant")
+    binding = scope.values.pop(key.text)
+    try:
+        binding.value = constant(walk, value, scope)
+        if isinstance(override, Option):
+            binding.value = UNKNOWN
+            binding.value = constant(walk, override.value, scope)
+    finally:
+        scope.values[key.text] = binding
+
+
+def check_overrides(walk: Walk) -> None:
+    names = walk.top.names("constant")
+    for name, override in walk.options.set.items():
+        if name not in names and isinstance(override, Option) and not walk.evaluator.doubts(name):
+            help = (
+                f"the spec has {quoted_list(names[:10], 'and')}"
+                if names
+                else f"add `let {name} = …` to the spec"
+            )
+            message = f"there is no `let {name}` at the top level to set"
+            mistake = unknown_word("unknown-name", message, override.key.span, names, help)
+            walk.report(mistake.diagnostic(override.span)._replace(fixes=()))
+
+
+def _input(walk: Walk, statement: Statement) -> None:
+    if walk.started:
+        raise Mistake("misplaced", "`input` comes after layers", help="move it above the first layer")
+    bound = walk.bind(statement, _INPUT, walk.top)
+    if bound.usable:
+        walk.input_statement = bound.spans["shape"]
+        check_rank(bound.values["shape"], bound.spans["shape"])
+        walk.start_from(
+            walk.options.input if walk.force_input and walk.options.input else bound.values["shape"]
+        )
+
+
+def _assert(walk: Walk, statement: Statement) -> None:
+    match statement.arguments:
+        case (Name() as subject, Stray("<" | "<=" | ">" | ">=" | "==" as sign), limit):
+            pass
+        case _:
+            help = "write `assert params < 400k`; the signs are `<`, `<=`, `==`, `>=` and `>`"
+            raise Mistake("syntax", "this is not the form of an `assert`", help=help)
+    if subject.text.lower() not in BUDGETS:
+        message = f"there is no budget for {quoted(subject.text)}"
+        raise unknown_word("unknown-word", message, subject.span, BUDGETS, f"use {quoted_list(BUDGETS)}")
+    if (value := constant(walk, limit, walk.top)) is not UNKNOWN:
+        walk.budgets.append(
+            (subject.text.lower(), sign, NON_NEGATIVE.read(value, "the limit"), statement.header)
+        )
+
+
+def _settings(walk: Walk, statement: Statement) -> None:
+    walk.bind(statement, Signature(), walk.top)
+    reader = SettingsReader(walk.evaluator, walk.top, walk.report)
+    walk.settings[statement.keyword] = reader.read(statement.keyword, statement.body or ())
+    walk.places |= {name: [span] for name, span in reader.spans.items()}

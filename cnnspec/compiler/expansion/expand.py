@@ -1,0 +1,368 @@
+"""Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from cnnspec.compiler.binding import without_commas
+from cnnspec.compiler.expansion import declarations
+from cnnspec.compiler.expansion.blocks import bind_call, declare_block
+from cnnspec.compiler.expansion.residual import shortcut
+from cnnspec.compiler.expansion.walk import ASSUMED_INPUT, StatementResult, Walk
+from cnnspec.compiler.expressions.evaluate import as_output
+from cnnspec.compiler.expressions.scope import UNKNOWN, Block, Scope
+from cnnspec.compiler.fixes.keras_spellings import is_keras_name, respell_statement
+from cnnspec.compiler.fixes.spacing import spacing_error
+from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.ir.graph import LimitPassed, Output
+from cnnspec.language.diagnostics import Edit, Fix, Mistake
+from cnnspec.language.limits import MAX_LAYERS
+from cnnspec.language.source import Span
+from cnnspec.language.suggestions import unknown_word
+from cnnspec.language.syntax import Group, Name, Statement
+from cnnspec.layers.activations import Activated
+from cnnspec.layers.joins import Add, Join
+from cnnspec.layers.parameters import Parameter, Signature, signature_of
+from cnnspec.layers.registry import STRUCTURE_WORDS, Entry, layer_words
+from cnnspec.layers.values import NATURAL
+from cnnspec.shapes import Shape
+from cnnspec.text import quoted, quoted_list
+
+_REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
+# These leave the current output as it is, even when they have a mistake.
+_DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
+_WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment")
+# What a statement, and a pass of a loop, count for at the least, in characters.
+_LEAST_WORK = 12
+_PASS_WORK = 4
+
+
+def expand(walk: Walk) -> None:
+    _Expander(walk).run_spec()
+
+
+class _Expander:
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self.layers = layer_words()
+        self.running: list[Block] = []
+        self.certain_passes = 1
+        self.latest = Span(walk.spec.main.source, 0, 0)
+        self.structures: dict[str, Callable[[Statement, Scope], None]] = {
+            "repeat": self._repeat,
+            "for": self._for,
+            "residual": self._residual,
+            "from": self._from,
+            "block": lambda statement, scope: None,
+        }
+
+    def run_spec(self) -> None:
+        walk = self.walk
+        try:
+            if not any(statement.keyword == "input" for statement in walk.spec.statements):
+                if shape := walk.options.input or (None if walk.blind else ASSUMED_INPUT):
+                    walk.start_from(shape)
+                if not walk.spec.complete:
+                    walk.current = walk.input = None
+            self._body(walk.spec.statements, walk.top)
+            while idle := [block for span, block in walk.blocks.items() if span not in walk.entered]:
+                for block in idle:
+                    self._dry_call(block)
+            declarations.check_overrides(walk)
+        except Mistake as mistake:
+            walk.diagnostics.append(mistake.diagnostic(self.latest))
+            walk.current = None
+
+    def _body(self, statements: Sequence[Statement], scope: Scope) -> None:
+        walk = self.walk
+        # Blocks come first, so that a file can define them below their calls.
+        for statement in statements:
+            if statement.body is not None and statement.keyword == "block":
+                try:
+                    declare_block(walk, statement, scope)
+                except LimitPassed:
+                    raise
+                except Mistake as mistake:
+                    walk.report(mistake.diagnostic(statement.header))
+                    walk.doubt(statement)
+        for statement in statements:
+            self._guarded(statement, scope)
+
+    def _guarded(
+        self, statement: Statement, scope: Scope, run: Callable[[Statement, Scope], None] | None = None
+    ) -> None:
+        walk, header = self.walk, statement.header
+        if not walk.graph.frames:
+            self.latest = header
+        walk.spend(max(_LEAST_WORK, header.end - header.start))
+        keyword, first_node, label = statement.keyword, len(walk.graph.nodes), None
+        try:
+            statement, label = _split_label(statement)
+            if header in walk.failed or not statement.head:
+                walk.doubt(statement)
+                if keyword not in _DECLARATIONS:
+                    walk.current = None
+            elif keyword != "as":
+                (run or self._statement)(statement, scope)
+        except LimitPassed:
+            raise
+        except Mistake as mistake:
+            if mistake.code in ("syntax", "unknown-name", "bad-value") and keyword not in self.layers:
+                mistake = spacing_error(statement, None, scope) or mistake
+            walk.report(mistake.diagnostic(header))
+            walk.failed.add(header)
+            if label is None:
+                walk.doubt(statement)
+            if keyword not in _DECLARATIONS:
+                walk.current = None
+        if label:
+            self._name_output(label, scope)
+        if walk.current and keyword not in _DECLARATIONS and keyword != "as":
+            params = sum([node.params for node in walk.graph.nodes[first_node:]])
+            walk.outcomes.setdefault(header, []).append(StatementResult(walk.current.shape, params))
+
+    def _name_output(self, label: Name, scope: Scope) -> None:
+        try:
+            scope.name_output(label, Output(self.walk.current))
+        except Mistake as mistake:
+            self.walk.report(mistake.diagnostic(label.span))
+            if earlier := scope.find(label.text):
+                earlier.value = UNKNOWN
+
+    def _statement(self, statement: Statement, scope: Scope) -> None:
+        walk, keyword, head = self.walk, statement.keyword, statement.head
+        assert head
+        if statement.form == "assignment" and keyword != "input":
+            raise _assignment(statement, head, scope)
+        if entry := self.layers.get(keyword):
+            return self._layer(entry, statement, scope)
+        if keyword in STRUCTURE_WORDS:
+            _check_body(statement, needed=keyword in _WITH_BODY)
+            if keyword in self.structures:
+                return self.structures[keyword](statement, scope)
+            return declarations.declare(walk, statement, scope)
+        if binding := scope.find(head.text, block=True):
+            return self._call(scope.read(head, binding), statement, scope)
+        if (binding := scope.find(head.text)) and binding.role != "output":
+            value = scope.read(head, binding)
+            if value is UNKNOWN:
+                walk.current = None
+                return None
+            if isinstance(value, str) and value.lower() in self.layers:
+                return self._layer(self.layers[value.lower()], statement, scope)
+            if isinstance(value, str) and (block := scope.find(value, block=True)):
+                return self._call(scope.read(head, block), statement, scope)
+        if not walk.evaluator.doubts(head.text):
+            raise self._unknown_statement(statement, head, scope)
+        walk.current = None
+        return None
+
+    def _unknown_statement(self, statement: Statement, head: Name, scope: Scope) -> Mistake:
+        keyword, code = statement.keyword, "unknown-statement"
+        if statement.body is not None and statement.arguments:
+            self.walk.evaluator.doubted.add(statement.arguments[0].span.text.partition("(")[0])
+        if keyword == "{":
+            return Mistake(
+                "syntax", "this body belongs to no statement", help="put `repeat 2` or the like before it"
+            )
+        if keyword in TRAIN_FORMS or keyword in AUGMENT_FORMS:
+            block = "train" if keyword in TRAIN_FORMS else "augment"
+            help = f"write `{block} {{ {statement.header.text[:40]} }}`"
+            return Mistake("misplaced", f"`{keyword}` belongs in `{block} {{ }}`", head.span, help=help)
+        if keyword.startswith("//") and (slip := spacing_error(statement, None, scope)):
+            return slip
+        known = [*self.layers, *STRUCTURE_WORDS, *scope.names("block")]
+        message = f"there is no layer, statement or block called {quoted(head.text)}"
+        otherwise = "the common layers are `conv`, `pool`, `dense`, `dropout` and `batchnorm`"
+        if statement.body is not None:
+            known = [*_WITH_BODY, "concat"]
+            otherwise = f"the statements with a body are {quoted_list(known, 'and')}"
+        respelt = respell_statement(statement, self._shape_for_rank(head.span))
+        return respelt or unknown_word(code, message, head.span, known, otherwise)
+
+    def _shape_for_rank(self, place: Span) -> Shape | None:
+        """After an error the shape is unknown, but it has the input's rank until a statement changes that."""
+        walk = self.walk
+        if walk.current or not walk.input or walk.dry or walk.graph.frames:
+            return walk.current.shape if walk.current else None
+        before = place.source.text[: place.start]
+        is_kept = not walk.entered and not re.search("reshape|flat|dens|fc|global", before, re.IGNORECASE)
+        return walk.input.shape if is_kept else None
+
+    def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
+        walk = self.walk
+        if issubclass(entry.kind, Join):
+            return self._join(entry.kind(), statement, scope)
+        _check_body(statement, needed=False)
+        bound = walk.bind(statement, signature_of(entry.kind), scope, entry.preset)
+        if bound.usable:
+            walk.apply(entry.kind(**bound.values), statement.header, bound.spans)
+        else:
+            walk.current = None
+        return None
+
+    def _join(self, layer: Join, statement: Statement, scope: Scope) -> None:
+        walk, names = self.walk, without_commas(statement.arguments)
+        if (names and statement.body is not None) or not (names or statement.body):
+            message = f"`{layer.word}` takes either names of outputs or branches"
+            help = f"write `{layer.word} NAME`, or `{layer.word} {{ branch {{ … }}; branch {{ … }} }}`"
+            raise Mistake("extra-argument" if names else "missing-argument", message, help=help)
+        if names:
+            others = [as_output(name, walk.evaluator.value(name, scope), scope).tensor for name in names]
+            return walk.join(layer, [walk.current, *others], statement.header)
+        start, ends = walk.current, []
+        with walk.inside(layer.word, layer.word, statement.header):
+            for branch in statement.body or ():
+                if branch.keyword != "as":
+                    walk.current = start
+                    ends.append(start)
+                self._guarded(branch, scope, self._branch)
+                ends[-1:] = [walk.current]
+            return walk.join(layer, ends, statement.header)
+
+    def _branch(self, statement: Statement, scope: Scope) -> None:
+        if statement.keyword != "branch":
+            assert statement.head
+            message = f"only branches stand here, not {quoted(statement.head.text)}"
+            raise unknown_word(
+                "misplaced", message, statement.head.span, ["branch"], "wrap it in `branch { … }`"
+            )
+        _check_body(statement, needed=True)
+        self.walk.bind(statement, Signature(), scope)
+        self._body(statement.body or (), scope.child())
+
+    def _from(self, statement: Statement, scope: Scope) -> None:
+        if len(statement.arguments) != 1:
+            raise Mistake("syntax", "`from` takes one name", help="write `from NAME`, after an `as NAME`")
+        (name,) = statement.arguments
+        self.walk.current = as_output(name, self.walk.evaluator.value(name, scope), scope).tensor
+
+    def _repeat(self, statement: Statement, scope: Scope) -> None:
+        bound = self.walk.bind(statement, _REPEAT, scope)
+        count = bound.values["count"] if bound.usable else 0
+        if count > MAX_LAYERS:
+            message = f"`repeat` runs at most {MAX_LAYERS:,} times"
+            raise Mistake("too-large", message, bound.spans["count"], help="repeat less")
+        if not bound.usable:
+            self.walk.current = None
+        self._loop(statement, f"repeat {count}", count, (scope.child() for _ in range(count)), scope)
+
+    def _for(self, statement: Statement, scope: Scope) -> None:
+        variable, word, *values = [*without_commas(statement.arguments), None, None]
+        if not (
+            isinstance(variable, Name)
+            and isinstance(word, Name)
+            and word.text.lower() == "in"
+            and values[:-2]
+        ):
+            raise Mistake("syntax", "this is not the form of a `for`", help="write `for w in 16, 32 { … }`")
+        passes = []
+        for value in values:
+            if value:
+                passes.append(scope.child())
+                passes[-1].define(variable, declarations.constant(self.walk, value, scope), "loop variable")
+        self._loop(statement, f"for {variable.text}", len(passes), passes, scope)
+
+    def _loop(
+        self, statement: Statement, label: str, count: int, passes: Iterable[Scope], scope: Scope
+    ) -> None:
+        walk, body = self.walk, statement.body or ()
+        outer_passes = self.certain_passes
+        # Only `repeat` runs the same body each time, which lets a runaway be refused before it starts.
+        self.certain_passes = outer_passes * count if statement.keyword == "repeat" else 1
+        walk.foresee(self.certain_passes * (_PASS_WORK + _LEAST_WORK * len(body)))
+        with walk.inside("loop", label, statement.header):
+            for inner in passes:
+                walk.spend(_PASS_WORK)
+                self._body(body, inner)
+            self.certain_passes = outer_passes
+            if not count:
+                walk.dry_run(lambda: self._body(body, scope.child(holds_outputs=True)))
+
+    def _residual(self, statement: Statement, scope: Scope) -> None:
+        walk, header = self.walk, statement.header
+        bound = walk.bind(statement, signature_of(Activated), scope)
+        start, first_node = walk.current, len(walk.graph.nodes)
+        with walk.inside("residual", "residual", header):
+            self._body(statement.body or (), scope.child())
+            if not (start and walk.current and bound.usable) or walk.dry:
+                walk.current = None
+                return
+            end = walk.current
+            walk.join(
+                Add(), [end, shortcut(walk.graph, start, end, walk.graph.nodes[first_node:], header)], header
+            )
+            activated = Activated(**bound.values)
+            activated.validate()
+            if activated.ending:
+                walk.apply(activated.ending, header, bound.spans)
+
+    def _call(self, block: Block, statement: Statement, scope: Scope) -> None:
+        walk = self.walk
+        _check_body(statement, needed=False)
+        if any(block.statement is running.statement for running in self.running):
+            message = f"`{block.name}` calls itself, so it would never end"
+            raise Mistake(
+                "recursive-block", message, help="use `repeat` or `for` to run a block several times"
+            )
+        inner, label = bind_call(walk, block, statement, scope)
+        with walk.inside("call", label, statement.header):
+            self._enter(block, inner)
+
+    def _dry_call(self, block: Block) -> None:
+        inner = block.scope.child(holds_outputs=True)
+        for name, _ in block.parameters.values():
+            inner.define(name, UNKNOWN, "parameter")
+        self.latest = block.statement.header
+        self.walk.dry_run(lambda: self._enter(block, inner))
+
+    def _enter(self, block: Block, inner: Scope) -> None:
+        self.walk.entered.add(block.statement.header)
+        self.running.append(block)
+        self._body(block.statement.body or (), inner)
+        self.running.pop()
+
+
+def _split_label(statement: Statement) -> tuple[Statement, Name | None]:
+    arguments = statement.arguments
+    words = [statement.head, *arguments]
+    for index, word in enumerate(words):
+        if type(word) is Name and word.text.lower() == "as":
+            label = words[-1]
+            if index != len(words) - 2 or not isinstance(label, Name) or statement.keyword in _DECLARATIONS:
+                help = "end a layer's statement with `as NAME`"
+                raise Mistake("syntax", "`as` does not name an output here", word.span, help=help)
+            if index == 0:
+                _check_body(statement, needed=False)
+            return statement._replace(arguments=arguments[:-2]), label
+    return statement, None
+
+
+def _check_body(statement: Statement, *, needed: bool) -> None:
+    if needed and statement.body is None:
+        raise Mistake("syntax", f"`{statement.keyword}` needs a body", help="put its statements in `{ … }`")
+    if not needed and statement.body is not None:
+        help = "remove the braces; options are written `name=value`"
+        raise Mistake("syntax", f"{quoted(statement.keyword)} takes no `{{ }}`", help=help)
+
+
+def _assignment(statement: Statement, head: Name, scope: Scope) -> Mistake:
+    """`name = …` is meant either as a constant or, as in Keras code, to name a layer's output."""
+    if statement.keyword in layer_words() or statement.keyword in STRUCTURE_WORDS:
+        return Mistake("syntax", f"`{statement.keyword}` takes no `=`", help="remove the `=`")
+    first, *others = statement.arguments
+    callee = first.callee if isinstance(first, Group) else first
+    word = callee.text if isinstance(callee, Name) and not scope.find(callee.text) else ""
+    is_layer = word.lower() in layer_words() or is_keras_name(word) or bool(scope.find(word, block=True))
+    # On its own, a word such as `relu` is also a value.
+    if is_layer and statement.body is None and (others or callee is not first):
+        text = f"{statement.header._replace(start=first.span.start).text} as {head.text}"
+        fix = Fix.replace(statement.header, text, certain=True)
+        return Mistake("syntax", "an output is named with `as`", head.span, help=fix.title, fixes=[fix])
+    code = re.sub("#.*", "", head.span.source.text)
+    # An unused constant would hide what was meant: `lr = 0.1` is a setting, `stride=2` an option.
+    is_used = re.search(rf"(?<![\w.]){re.escape(head.text)}\b(?![ \t]*=)", code) is not None
+    setting = statement.keyword in TRAIN_FORMS
+    start = head.span._replace(end=head.span.start)
+    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=is_used and not setting)
+    help = f"put it in `train {{ }}`, or {fix.title}" if setting else fix.title
+    return Mistake("syntax", "a constant starts with `let`", head.span, help=help, fixes=[fix])

@@ -1,0 +1,134 @@
+"""For a window that does not fit: how the map shrank, and fixes that were tried on the whole spec."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import groupby
+
+from cnnspec.compiler.expansion.expand import expand
+from cnnspec.compiler.expansion.walk import Misfit, Walk
+from cnnspec.compiler.spec import Spec
+from cnnspec.ir.graph import Tensor
+from cnnspec.language.diagnostics import Diagnostic, Edit, Fix, apply_edits
+from cnnspec.language.parser import parse_source
+from cnnspec.language.source import Source
+from cnnspec.language.syntax import Statement
+from cnnspec.shapes import Shape, format_shape
+
+_LARGEST_SIDE = 1 << 16
+# Trials together may expand this many characters, so that a huge spec still gets its error at once.
+_TRIAL_BUDGET = 150_000
+
+
+def explain_misfits(walk: Walk) -> list[Diagnostic]:
+    trials = _Trials(walk)
+    return [
+        trials.explain(error, walk.misfits[error.span]) if error.code == "window-too-large" else error
+        for error in walk.diagnostics
+    ]
+
+
+def _trail(tensor: Tensor) -> str:
+    """Such as `32 → 30 → 15`."""
+    history: list[Shape] = []
+    step: Tensor | None = tensor
+    while step and len(step.shape) == len(tensor.shape):
+        history.append(step.shape[:-1])
+        step = step.parent
+    square = all(len(set(sides)) == 1 for sides in history)
+    steps = [format_shape(sides[:1] if square else sides) for sides, _ in groupby(reversed(history))]
+    return " → ".join(steps if len(steps) <= 12 else [*steps[:3], "…", *steps[-8:]]) if len(steps) > 1 else ""
+
+
+class _Trials:
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self.budget = _TRIAL_BUDGET
+
+    def explain(self, error: Diagnostic, misfit: Misfit) -> Diagnostic:
+        trail = _trail(misfit.source)
+        label = f"the input here is {format_shape(misfit.source.shape)}{f' ({trail})' if trail else ''}"
+        fixes = [fix for fix in self._edits(misfit) if self._mends(fix.edits[0])]
+        offers = [fix.title for fix in fixes]
+        if shape := self._smallest_input():
+            verb = "" if offers and offers[-1].startswith("use") else "use "
+            offers.append(f"{verb}an input of at least {format_shape(shape[:-1])}")
+            if self.walk.input_statement:
+                fixes.append(Fix.replace(self.walk.input_statement, format_shape(shape), certain=False))
+        if len(offers) > 1:
+            offers[-1] = f"or {offers[-1]}"
+        help = (
+            ", ".join(offers)
+            or "shrink the map less before this layer: add `same`, or remove a pool or stride"
+        )
+        if self.walk.input and not (self.walk.input_statement or self.walk.options.input):
+            help += f" (the spec has no `input` line, so {format_shape(self.walk.input.shape)} was assumed)"
+        return error._replace(label=label, help=help, fixes=tuple(fixes))
+
+    def _edits(self, misfit: Misfit) -> list[Fix]:
+        largest, argument = misfit.mistake.largest, misfit.mistake.argument
+        if not largest or argument not in misfit.spans:
+            return []
+        window, padding = misfit.spans[argument], misfit.spans.get("padding")
+        in_call = misfit.statement.text.partition("(")[0].isidentifier()
+        same = Edit(padding, "same") if padding else Edit(window.after, ", same" if in_call else " same")
+        noun = "kernel" if argument == "kernel" else "pool"
+        smaller = Fix(
+            f"use a {noun} of at most {format_shape(largest)}", (Edit(window, format_shape(largest)),)
+        )
+        return [Fix("add `same`", (same,)), smaller]
+
+    def _run(self, spec: Spec, input: Shape | None = None) -> Walk | None:
+        walk = self.walk
+        self.budget -= walk.work + 50
+        if self.budget < 0:
+            return None
+        options = walk.options._replace(input=input) if input else walk.options
+        trial = Walk(spec, options, blind=walk.blind, force_input=bool(input))
+        expand(trial)
+        return trial
+
+    def _is_better(self, trial: Walk | None) -> bool:
+        return trial is not None and len(trial.diagnostics) < len(self.walk.diagnostics)
+
+    def _mends(self, edit: Edit) -> bool:
+        spec = self.walk.spec
+        if self.budget < 0:
+            return False
+        holder = next(statement for statement in spec.statements if statement.span.covers(edit.span))
+        self.budget -= len(holder.span.text)
+        inner = edit.span._replace(
+            start=edit.span.start - holder.span.start, end=edit.span.end - holder.span.start
+        )
+        parsed = parse_source(Source(apply_edits(holder.span.text, [Edit(inner, edit.text)])))
+        statements: list[Statement] = []
+        for statement in spec.statements:
+            statements += parsed.statements if statement is holder else [statement]
+        return bool(parsed.statements) and self._is_better(
+            self._run(spec._replace(statements=tuple(statements)))
+        )
+
+    def _smallest_input(self) -> Shape | None:
+        if not self.walk.input or len(self.walk.input.shape) < 2:
+            return None
+        *sides, channels = self.walk.input.shape
+
+        def fits(candidate: list[int]) -> bool:
+            trial = self._run(self.walk.spec, (*candidate, channels))
+            return trial is not None and not trial.misfits
+
+        high = max(sides)
+        while not fits([high := 2 * high] * len(sides)):
+            if high > _LARGEST_SIDE or self.budget < 0:
+                return None
+        if len(set(sides)) == 1:
+            best = [_least(sides[0], high, lambda side: fits([side] * len(sides)))] * len(sides)
+        else:
+            best = [high] * len(sides)
+            for axis, side in enumerate(sides):
+                best[axis] = _least(side, high, lambda n, i=axis: fits([*best[:i], n, *best[i + 1 :]]))  # type: ignore[misc]
+        shape = (*best, channels)
+        return shape if self._is_better(self._run(self.walk.spec, shape)) else None
+
+
+def _least(low: int, high: int, works: Callable[[int], bool]) -> int:
+    return low + bisect_left(range(low, high), True, key=works)

@@ -1,0 +1,1 @@
+"""Names, their scopes, and the values of arguments."""

@@ -1,0 +1,1 @@
+"""Common ways to mistype a statement, each with its correction."""

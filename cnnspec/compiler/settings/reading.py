@@ -1,0 +1,201 @@
+"""Reads and writes `train { }` and `augment { }`, and single settings given as flags or keywords."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from cnnspec.compiler.binding import Binder, without_commas
+from cnnspec.compiler.expressions.evaluate import Evaluator
+from cnnspec.compiler.expressions.scope import UNKNOWN, Scope, Symbols
+from cnnspec.compiler.fixes.spacing import spacing_error
+from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
+from cnnspec.errors import UsageError
+from cnnspec.language.diagnostics import Diagnostic, Fix, Mistake, Note
+from cnnspec.language.literals import write_value
+from cnnspec.language.parser import parse_source
+from cnnspec.language.source import Source, Span
+from cnnspec.language.suggestions import unknown_word
+from cnnspec.language.syntax import Constant, Group, Name, Statement, Stray
+from cnnspec.text import quoted, quoted_list
+
+FORMS = {"train": TRAIN_FORMS, "augment": AUGMENT_FORMS}
+
+_AS_WRITTEN = {"data": ("path", "cifar10"), "group": ("heading", "patient_id")}
+_RESPELLED = {
+    "batch_size": "batch",
+    "dataset": "data",
+    "validation_split": "validation",
+    "early_stopping": "early_stop",
+    "rotation": "rotate",
+    "translate": "shift",
+}
+_HINTS = {
+    "loss": "remove it: the loss follows from the last layer",
+    "metrics": "remove it: loss and accuracy are always reported",
+    "lr": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
+    "learning_rate": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
+    "augment": "`augment { }` stands outside `train { }`",
+}
+
+
+class SettingsReader:
+    def __init__(self, evaluator: Evaluator, scope: Scope, report: Callable[[Diagnostic], None]) -> None:
+        self.evaluator, self.scope, self.report = evaluator, scope, report
+        self.spans: dict[str, Span] = {}
+
+    def read(self, block: str, statements: Sequence[Statement]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for statement in statements:
+            if not statement.head:
+                continue
+            try:
+                value = self._setting(block, statement, statement.head)
+            except Mistake as mistake:
+                self.report(mistake.diagnostic(statement.header))
+            else:
+                if value is not UNKNOWN:
+                    values[statement.keyword] = value
+        if "early_stop" in values and values.get("validation") == 0:
+            message = "`early_stop` watches the validation data, but `validation 0` turns that off"
+            notes = (Note("turned off here", self.spans["validation"]),)
+            self.report(
+                Diagnostic("conflict", message, self.spans["early_stop"], "remove one of them", notes=notes)
+            )
+        return values
+
+    def _setting(self, block: str, statement: Statement, head: Name) -> Any:
+        name = statement.keyword
+        if name not in FORMS[block]:
+            raise _unknown_setting(block, head)
+        if name in self.spans:
+            notes = [Note("first set here", self.spans[name])]
+            raise Mistake("duplicate", f"`{name}` is set twice", help="keep one of them", notes=notes)
+        self.spans[name] = statement.header
+        if statement.body is not None:
+            raise Mistake("syntax", f"`{name}` takes no `{{ }}`", help="write its options as `name=value`")
+        if name in _AS_WRITTEN:
+            return self._as_written(statement, *_AS_WRITTEN[name])
+        form, arguments = FORMS[block][name], without_commas(statement.arguments)
+        word, signature = name, form.signature
+        if form.choices:
+            if not arguments:
+                raise Mistake(
+                    "missing-argument", f"`{name}` needs a name", help=f"use {quoted_list(form.choices)}"
+                )
+            chosen = arguments.pop(0)
+            if isinstance(chosen, Group) and chosen.callee:
+                arguments = [*chosen.items, *arguments]
+                chosen = chosen.callee
+            if (value := self.evaluator.value(chosen, self.scope)) is UNKNOWN:
+                return UNKNOWN
+            if (word := str(value).lower()) not in form.choices:
+                message = f"there is no {name} {quoted(write_value(value))}"
+                raise unknown_word(
+                    "unknown-word", message, chosen.span, form.choices, f"use {quoted_list(form.choices)}"
+                )
+            signature = form.choices[word]
+        bound = Binder(word, signature, self.evaluator, self.scope).bind(arguments)
+        if bound.mistakes and (slip := spacing_error(statement, signature, self.scope)):
+            raise slip
+        for mistake in bound.mistakes:
+            self.report(mistake.diagnostic(statement.header))
+        if not bound.usable:
+            return UNKNOWN
+        if len(clipping := [key for key in bound.values if "clipnorm" in key or key == "clipvalue"]) > 1:
+            message = f"{quoted_list(clipping, 'and')} exclude each other"
+            raise Mistake("conflict", message, bound.spans[clipping[1]], help="keep one of them")
+        return Choice(word, bound.values) if form.choices else form.make(**bound.values)
+
+    def _as_written(self, statement: Statement, noun: str, example: str) -> Any:
+        if not statement.arguments:
+            help = f"write `{statement.keyword} {example}`"
+            raise Mistake("missing-argument", f"`{statement.keyword}` needs a name or a {noun}", help=help)
+        first, last = statement.arguments[0], statement.arguments[-1]
+        if first is not last or not isinstance(first, Name | Constant | Stray):
+            span = first.span.to(last.span)
+            fix = Fix.replace(span, write_value(span.text), certain=False)
+            raise Mistake(
+                "syntax", f"a {noun} with spaces or signs goes in quotes", span, help=fix.title, fixes=[fix]
+            )
+        if isinstance(first, Name) and (binding := self.scope.find(first.text)):
+            value = self.scope.read(first, binding)
+            return value if isinstance(value, str) or value is UNKNOWN else first.text
+        return (
+            first.value if isinstance(first, Constant) and isinstance(first.value, str) else first.span.text
+        )
+
+
+def _unknown_setting(block: str, head: Name) -> Mistake:
+    name, known = head.text.lower(), FORMS[block]
+    message = f"`{block}` has no setting {quoted(head.text)}"
+    if _RESPELLED.get(name) in known:
+        # Keras's `rotation` is in turns, and `rotate` in degrees.
+        fix = Fix.replace(head.span, _RESPELLED[name], certain=name != "rotation")
+        return Mistake(
+            "unknown-setting", message, head.span, help=f"did you mean `{_RESPELLED[name]}`?", fixes=[fix]
+        )
+    if block == "train" and (name in _HINTS or name in AUGMENT_FORMS):
+        return Mistake(
+            "unknown-setting", message, head.span, help=_HINTS.get(name, "put it in `augment { }`")
+        )
+    return unknown_word(
+        "unknown-setting", message, head.span, known, f"its settings are {quoted_list(known, 'and')}"
+    )
+
+
+def _read_text(block: str, text: str) -> dict[str, Any]:
+    parsed = parse_source(Source(text))
+    statements, found = parsed.statements, list(parsed.diagnostics)
+    if len(statements) == 1 and statements[0].keyword == block and statements[0].body is not None:
+        statements = statements[0].body
+    values = SettingsReader(Evaluator(), Scope(Symbols()), found.append).read(block, statements)
+    if found:
+        raise UsageError("; ".join(f"{quoted(text)}: {error.message} ({error.help})" for error in found[:3]))
+    return values
+
+
+def parse_setting(name: str, text: str) -> Any:
+    """The value of one field of TrainSettings, from the text after its name. Raises UsageError."""
+    if name in _AS_WRITTEN:
+        return text
+    values = _read_text("train", f"{name} {text}")
+    if list(values) != [name]:
+        raise UsageError(f"{quoted(text)} is more than one value for `{name}`")
+    return values[name]
+
+
+def parse_augment(text: str) -> Augment:
+    """From what stands in `augment { }`, such as `flip; shift 4`. Raises UsageError."""
+    return Augment(**_read_text("augment", text))
+
+
+def settings_text(train: TrainSettings, augment: Augment | None) -> str:
+    """The two blocks, which read back as equal values."""
+    blocks = [] if augment is None else [f"augment {{ {'; '.join(_lines(vars(augment), vars(Augment())))} }}"]
+    lines = "".join(f"  {line}\n" for line in _lines(vars(train), vars(TrainSettings())))
+    blocks.append(f"train {{\n{lines}}}" if lines else "train { }")
+    return "\n".join(blocks).replace("augment {  }", "augment { }", 1) + "\n"
+
+
+def _lines(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        if value == defaults[name]:
+            continue
+        if isinstance(value, Choice):
+            yield " ".join([name, value.name, *_options(value.options)])
+        elif isinstance(value, EarlyStop):
+            usual = vars(EarlyStop())
+            changed = {
+                key: item for key, item in vars(value).items() if key == "patience" or item != usual[key]
+            }
+            yield " ".join([name, *_options(changed)])
+        else:
+            yield f"{name} {_written(value)}"
+
+
+def _options(options: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={_written(value)}" for key, value in options.items()]
+
+
+def _written(value: object) -> str:
+    return write_value(value).removesuffix(".0")

@@ -1,0 +1,1 @@
+"""How samples become a model's input: layout, columns and scale."""

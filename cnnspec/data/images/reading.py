@@ -1,0 +1,152 @@
+"""Reads image files, fitted to a model's input. The only place where that happens."""
+
+import math
+import threading
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+from xxhash import xxh3_64_intdigest
+
+from cnnspec.data.images.pixels import (
+    TOO_LARGE,
+    as_shown,
+    deep_colour_pixels,
+    has_deep_colour,
+    open_image,
+    size_of,
+    tiff_pixels,
+)
+from cnnspec.data.parallel import in_parallel
+from cnnspec.data.resize import Fit, fit_rows
+from cnnspec.data.samples import Array, ImageFiles, rows_per_chunk
+from cnnspec.data.similarity.thumbnails import THUMBNAIL_SIDE, thumbnails
+from cnnspec.data.values import ranges_of
+from cnnspec.errors import DataError
+from cnnspec.shapes import Shape
+
+Purpose = Literal["training", "scoring", "predicting"]
+"""For training a JPEG is decoded at a reduced size, and for predicting no thumbnail is made."""
+
+_READ = ".jpg .jpeg .jpe .jfif .png .bmp .gif .ppm .pgm .pbm .pnm .tif .tiff .webp .avif .jp2"
+_NOT_READ = frozenset(
+    {".heic", ".heif", ".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".svg", ".eps"}
+)
+IMAGE_SUFFIXES = frozenset(_READ.split()) | _NOT_READ
+
+_GROUPS_AHEAD = 128
+"""Enough to keep decoding while the framework loads; a group is about half a megabyte at most."""
+_WORTH_PROCESSES = 200
+_LOOKED_AT = 200
+_LARGEST_NATIVE_SIDE = 256
+_PHOTO_SIDE = 128
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Array
+    size: Shape
+    """The height, width and channels that the file has."""
+    key: int
+    """A hash of the file's bytes."""
+    range: Array
+    """One `values.RANGE`, of the pixels before they were fitted."""
+    thumbnail: Array | None
+    reduced: bool
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Pillow warns of odd metadata, and of sizes that we judge ourselves."""
+    # The filters are the whole process's, and two threads that swapped them would restore each other's.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        yield
+
+
+def _size_of_pixels(pixels: Array) -> Shape:
+    return (*pixels.shape[:2], min(pixels.shape[2], 3))
+
+
+def header_size(path: Path) -> Shape | None:
+    """The height, width and channels of an image, or None if the file is no image that can be read."""
+    try:
+        with _quiet(), path.open("rb") as file:
+            image = open_image(file)
+            return size_of(image) if image else _size_of_pixels(tiff_pixels(file))
+    except Exception:  # Pillow's decoders raise many kinds of error on a damaged file.
+        return None
+
+
+def usual_shape(files: ImageFiles) -> Shape:
+    """The images' own shape if they agree on a small one, else a square that suits photos."""
+    looked_at = files.names[:: math.ceil(len(files) / _LOOKED_AT)]
+    sizes = np.array([size for name in looked_at if (size := header_size(files.root / name))])
+    if not len(sizes):
+        return (_PHOTO_SIDE, _PHOTO_SIDE, 3)
+    channels = int(sizes[:, 2].max())
+    sides, counts = np.unique(sizes[:, :2], axis=0, return_counts=True)
+    height, width = sides[counts.argmax()].tolist()
+    if counts.max() > len(sizes) * 0.8 and max(height, width) <= _LARGEST_NATIVE_SIDE:
+        return (height, width, channels)
+    side = min(_PHOTO_SIDE, 8 * math.ceil(np.median(np.sqrt(sizes[:, 0] * sizes[:, 1])) / 8))
+    return (side, side, channels)
+
+
+def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring") -> Picture | str:
+    """The image fitted to `shape`, or why it cannot be read."""
+    reduced = False
+    try:
+        with path.open("rb") as file:
+            if (image := open_image(file)) is None:
+                size = _size_of_pixels(pixels := tiff_pixels(file))
+            else:
+                size, full = size_of(image), image.size
+                if purpose == "training":
+                    # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
+                    height, width = (max(side, THUMBNAIL_SIDE) for side in shape[:2])
+                    image.draft(None, (width, height) if size[:2] == full[::-1] else (height, width))
+                    reduced = image.size != full
+                pixels = deep_colour_pixels(file) if has_deep_colour(image) else as_shown(image)
+            file.seek(0)
+            key = xxh3_64_intdigest(file.read())
+    except Image.DecompressionBombError:
+        return TOO_LARGE
+    except DataError as refusal:
+        return str(refusal)
+    except UnidentifiedImageError:
+        if path.suffix.lower() in _NOT_READ:
+            return f"{path.suffix[1:].upper()} cannot be read; convert it to JPEG or PNG"
+        return "not an image, or damaged" if path.stat().st_size else "empty file"
+    except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
+        return getattr(error, "strerror", None) or f"damaged: {error}"
+    rows = pixels[None]
+    thumbnail = None if purpose == "predicting" else thumbnails(rows)[0]
+    return Picture(fit_rows(rows, shape, fit)[0], size, key, ranges_of(rows), thumbnail, reduced)
+
+
+def read_images(
+    files: ImageFiles, indices: Iterable[int], shape: Shape, fit: Fit, purpose: Purpose = "scoring"
+) -> Generator[Picture | str, None, None]:
+    """`read_image` on every core, in order."""
+    paths, step = [files.names[index] for index in indices], min(32, rows_per_chunk(shape))
+    groups = (paths[start : start + step] for start in range(0, len(paths), step))
+    read = partial(_read_group, files.root, shape, fit, purpose)
+    with _quiet():
+        for pictures in in_parallel(read, groups, _GROUPS_AHEAD, forking=len(paths) >= _WORTH_PROCESSES):
+            yield from pictures
+
+
+def _read_group(
+    root: Path, shape: Shape, fit: Fit, purpose: Purpose, names: list[str]
+) -> list[Picture | str]:
+    return [read_image(root / name, shape, fit, purpose) for name in names]

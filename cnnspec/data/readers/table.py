@@ -1,0 +1,191 @@
+"""Finds the table in a CSV file: its delimiter, its first row, and what its headings mean."""
+
+import csv
+import gzip
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from cnnspec.data.samples import Array, SplitName, split_named, words_of
+from cnnspec.errors import DataError
+from cnnspec.text import listed, printable
+
+TableRow = tuple[int, list[str]]
+"""A line number and the cells."""
+
+# In order of precedence: `label` wins over `category` where a table has both.
+_LABEL_HEADINGS = (
+    "label|labels",
+    "labelname|classname",
+    "class|classes|target|y",
+    "classid|labelid|classindex|classlabel",
+    "category|emotion|digit|character|breed|species|diagnosis|dx",
+)
+_SPLIT_HEADINGS = "usage|split|set|subset|dataset|partition|phase|mode|isvalid"
+_HEAD_ROWS = 50
+_LONGEST_CELL = 1 << 26
+
+
+def is_table(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+
+
+def is_numeric(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?", cell) is not None
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    delimiter: str
+    first_line: int
+    head: Sequence[list[str]]
+    """The first rows, the header included if there is one, without empty columns at the right."""
+
+    @property
+    def width(self) -> int:
+        return len(self.head[0])
+
+    def lines(self, header: bool) -> Iterator[tuple[int, str]]:
+        """Each line that has content, with its number."""
+        blank = f' \t\r\n"\xa0{self.delimiter}'
+        lines = islice(enumerate(_lines(self.path), 1), self.first_line - 1 + header, None)
+        return ((number, line) for number, line in lines if line.strip(blank) and not line.startswith("# "))
+
+    def rows(self, header: bool) -> Iterator[TableRow]:
+        """Each row, with exactly `width` cells."""
+        rows = (row for row in _rows(self.path, self.delimiter) if row[0] >= self.first_line)
+        for number, cells in islice(rows, header, None):
+            if any(cells[self.width :]):
+                raise self.fault(number, f"has {len(cells)} cells, but the first row has {self.width}")
+            yield number, (cells + [""] * self.width)[: self.width]
+
+    def fault(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.path}, line {line} {problem}")
+
+    def heading(self, choices: str) -> int | None:
+        """The one column whose heading is among `a|b|c`."""
+        found = [i for i, cell in enumerate(self.head[0]) if re.fullmatch(choices, "".join(words_of(cell)))]
+        if len(found) > 1:
+            names = listed(self.head[0][index] for index in found)
+            raise DataError(f"{self.path} has the columns {names}; keep the one that is meant")
+        return found[0] if found else None
+
+    def label_column(self) -> int | None:
+        return next(
+            (found for choices in _LABEL_HEADINGS if (found := self.heading(choices)) is not None), None
+        )
+
+    def split_column(self) -> int | None:
+        column = self.heading(_SPLIT_HEADINGS)
+        if column is None or not any(self._split_of(column, row[column]) for row in self.head[1:]):
+            return None
+        return column
+
+    def split_in(self, column: int, line: int, cell: str) -> SplitName:
+        split = self._split_of(column, cell)
+        if split is None:
+            raise self.fault(line, f"has the split `{printable(cell)}`; use train, validation or test")
+        return split
+
+    def _split_of(self, column: int, cell: str) -> SplitName | None:
+        if words_of(self.head[0][column]) == ["is", "valid"]:
+            return "validation" if cell.lower() in ("true", "1") else "train"
+        return split_named(cell)
+
+    def labels(self, cells: Sequence[tuple[int, str]]) -> Array | None:
+        """Labels stay text, except that a program's `3.0` is 3. None if every cell is empty."""
+        cells = [(line, unicodedata.normalize("NFC", cell)) for line, cell in cells]
+        distinct = {cell: line for line, cell in reversed(cells)}
+        if distinct.keys() <= {""}:
+            return None
+        if "" in distinct:
+            raise self.fault(distinct[""], "has no label; give it one, or remove the line")
+        self._refuse_lookalikes(distinct)
+        labels = np.array([cell for _, cell in cells])
+        if all(
+            re.fullmatch(r"-?(0|[1-9][0-9]{0,15})([.,]0+)?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", c) for c in distinct
+        ):
+            numbers = np.char.replace(labels, ",", ".").astype(float)
+            if (numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53:
+                return numbers.astype(np.int64).astype(str)
+        return labels
+
+    def _refuse_lookalikes(self, first_lines: dict[str, int]) -> None:
+        """`Cat` and `cat.` beside `cat` are slips, but `A` and `a` are different letters."""
+        seen: dict[str, str] = {}
+        for label in sorted(first_lines, key=first_lines.__getitem__):
+            plain = unicodedata.normalize("NFKC", label)
+            earlier = seen.setdefault(plain.casefold().rstrip(".") if len(plain) > 2 else plain, label)
+            if earlier != label:
+                raise self.fault(
+                    first_lines[label],
+                    f"has the label `{printable(label)}`, and line {first_lines[earlier]} has "
+                    f"`{printable(earlier)}`; spell them alike if they are one class, or more differently",
+                )
+
+
+def open_table(path: Path) -> Table:
+    """Takes the delimiter that gives the most rows one width, and skips any title above those rows."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    best: tuple[tuple[bool, int, int], str, list[TableRow]] | None = None
+    # The comma comes last, so that it loses a tie with a file that has decimal commas.
+    for delimiter in ";\t|,":
+        rows = list(islice(_rows(path, delimiter), _HEAD_ROWS))
+        if not rows:
+            continue
+        width, count = max(Counter(len(cells) for _, cells in rows).items(), key=lambda item: item[::-1])
+        merit = (width > 1, count, width)
+        if best is None or merit[:2] > best[0][:2] or (merit > best[0] and best[0][2] == 2 and width > 4):
+            best = (merit, delimiter, rows)
+    if best is None:
+        raise DataError(f"{path} is empty")
+    (_, _, width), delimiter, rows = best
+    if rows[0][1][0].startswith("<"):
+        raise DataError(f"{path} is an HTML page, not a CSV file: its download failed; fetch it again")
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    usual = sorted(filled)[len(filled) // 2]
+    start = next(i for i, count in enumerate(filled) if count > 1 or usual < 2 or _is_content(rows[i][1]))
+    head = [cells for _, cells in rows[start:]]
+    width = max(index + 1 for cells in head for index, cell in enumerate(cells[:width]) if cell or not index)
+    width = max(width, *(index + 1 for index, cell in enumerate(head[0]) if cell))
+    return Table(path, delimiter, rows[start][0], [(cells + [""] * width)[:width] for cells in head])
+
+
+def _is_content(cells: Sequence[str]) -> bool:
+    """Whether a row with one cell is a row of the table all the same, such as a file with no label."""
+    return len(cells) > 1 and re.fullmatch(r"\S+\.(jpe?g|png)|label|class", "".join(cells), re.I) is not None
+
+
+def _lines(path: Path) -> Iterator[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            for line in file:
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError:
+        raise DataError(f"{path} is not UTF-8 text; save it again as `CSV UTF-8`") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise DataError(f"{path} is damaged or cut short; download it again") from None
+
+
+def _rows(path: Path, delimiter: str) -> Iterator[TableRow]:
+    reader = csv.reader(_lines(path), delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for written in reader:
+            cells = [cell.strip() for cell in written]
+            if any(cells) and not cells[0].lower().startswith(("# ", "sep=")):
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{path}, line {number} cannot be read as CSV: {error}") from None

@@ -1,0 +1,1 @@
+"""Perceptual similarity: near-copies, and the hashes by which a model knows its samples."""

@@ -1,0 +1,83 @@
+"""Some of the decoded samples, with their classes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cnnspec.data.samples import Array, Samples, rows_per_chunk
+from cnnspec.data.storage import Stored
+from cnnspec.shapes import Shape
+
+# Enough for a mean and a deviation that are good to a percent or so.
+_MEASURED_SAMPLES = 2000
+_MEASURED_VALUES = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Splits share their storage. `labels`, `positions`, `factors` and `groups` have an entry a sample."""
+
+    labels: Array
+    shape: Shape
+    samples: Samples
+    stored: Stored
+    positions: Array
+    """Where each sample is in `samples` and `stored`."""
+    factors: Array
+    """What brings each sample's stored values to the model's scale."""
+    groups: Array
+    """Equal for samples that belong together: copies of a picture, or the pictures of one patient."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32) if self._is_scaled else self.stored.rows.dtype
+
+    @property
+    def keys(self) -> Array:
+        return np.asarray(self.stored.keys[self.positions])
+
+    @property
+    def identities(self) -> Array:
+        return np.asarray(self.stored.identities[self.positions])
+
+    @property
+    def thumbnails(self) -> Array:
+        return np.asarray(self.stored.thumbnails[self.positions])
+
+    @cached_property
+    def _is_scaled(self) -> bool:
+        return bool((self.factors != 1).any())
+
+    def take(self, indices: ArrayLike) -> Array:
+        """A new array of shape (len(indices), *shape): uint8 for 8-bit images, else float32."""
+        chosen = np.asarray(indices, np.intp)
+        rows = self.stored.rows[self.positions[chosen]].reshape(-1, *self.shape)
+        return scaled(rows, self.factors[chosen]) if self._is_scaled else rows
+
+    def spread_indices(self) -> Array:
+        """Samples from all over the split, few enough to be measured at once."""
+        count = min(len(self), _MEASURED_SAMPLES, max(8, _MEASURED_VALUES // prod(self.shape)))
+        return np.linspace(0, len(self) - 1, count).astype(int)
+
+    def chunks(self) -> Iterator[Array]:
+        step = rows_per_chunk(self.shape)
+        return (self.take(range(start, min(start + step, len(self)))) for start in range(0, len(self), step))
+
+    def name(self, index: int) -> str:
+        return self.samples.name(int(self.positions[index]))
+
+    def subset(self, mask: Array) -> "Split":
+        own = {name: getattr(self, name)[mask] for name in ("labels", "positions", "factors", "groups")}
+        return replace(self, **own)
+
+
+def scaled(rows: Array, factors: Array) -> Array:
+    return np.asarray(rows * factors.reshape(-1, *[1] * (rows.ndim - 1)), np.float32)

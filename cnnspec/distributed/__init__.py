@@ -1,0 +1,1 @@
+"""Training on several machines, each in a child process."""

@@ -1,0 +1,133 @@
+"""A network as a Keras script that needs no cnnspec."""
+
+import re
+import textwrap
+from importlib.resources import files
+from string import Template
+
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.settings.values import Augment
+from cnnspec.data.dataset import VALIDATION_SHARE
+from cnnspec.exporting.script.python_source import WIDTH, expression, laid_out, model_function
+from cnnspec.exporting.script.training import Training
+from cnnspec.ir.program import Program
+from cnnspec.language.diagnostics import SpecError
+from cnnspec.shapes import format_shape
+from cnnspec.tasks.classification.head import classifier_head
+from cnnspec.text import printable
+
+_COLOURS = {1: "grayscale", 3: "rgb", 4: "rgba"}
+_SPLIT_FOLDERS = """\
+SPLIT_FOLDERS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}"""
+_MAIN = """\
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", default=DATA, help=DATA_FORMS)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--out", type=Path, help="a .keras file to save the model in")
+    arguments = parser.parse_args()
+    if arguments.data is None:
+        parser.error(f"say what to train on: {DATA_FORMS}")
+    out = arguments.out
+    if out and not (out.suffix == ".keras" and out.parent.is_dir()):
+        parser.error("--out takes a .keras file in a folder that exists")
+    model = train(arguments.data, arguments.epochs)
+    if out:
+        model.save(out)"""
+
+
+def script_text(network: Network, program: Program, name: str, data: str | None, is_run: bool) -> str:
+    """`program` is the network as `build_model()` is to give it."""
+    shapes = f"{format_shape(network.input_shape)} to {format_shape(network.output_shape)}"
+    notes = [f"Exported by cnnspec from {name}."]
+    summary = f"{shapes}, with {network.total_params:,} parameters."
+    model = model_function(program, summary)
+    try:
+        classes = max(2, network.output_shape[-1])
+        head = classifier_head(network, classes, Augment())
+    except SpecError as refusal:
+        notes.append(f"There is no training here, since {refusal.diagnostics[0].message}.")
+        top = [
+            '"""A network in Keras."""',
+            "",
+            *_comments(notes),
+            "",
+            "import keras",
+            "from keras import layers",
+        ]
+        return _joined(top, model, _entry("build_model().summary()"))
+    classifier_head(network, classes)
+    training = Training(network, head, is_run)
+    if is_run:
+        notes.append(
+            "build_model() includes the run's input scaling. For the trained weights, "
+            "call load_weights() on it with the path of the run's model.keras."
+        )
+    notes += training.differences
+    notes.append("The splits, the order of samples and the first weights are not those of `cnnspec train`.")
+    top = ['"""Builds a network in Keras and, when run, trains and tests it."""', "", *_comments(notes), ""]
+    top += [
+        "import argparse",
+        "import os",
+        "from pathlib import Path",
+        "",
+        "import keras",
+        "import numpy as np",
+    ]
+    top += ["from keras import layers", "", *_constants(training, classes, data)]
+    return _joined(top, model, [_data_functions(training)], training.function(), [_MAIN], _entry("main()"))
+
+
+def _joined(*parts: list[str]) -> str:
+    return "\n\n\n".join("\n".join(lines) for lines in parts) + "\n"
+
+
+def _entry(statement: str) -> list[str]:
+    return ['if __name__ == "__main__":', f"    {statement}"]
+
+
+def _comments(notes: list[str]) -> list[str]:
+    return [f"# {line}" for note in notes for line in textwrap.wrap(printable(note), WIDTH - 2)]
+
+
+def _takes_pictures(network: Network) -> bool:
+    return len(network.input_shape) == 3 and network.input_shape[-1] in _COLOURS
+
+
+def _constants(training: Training, classes: int, data: str | None) -> list[str]:
+    settings, pictures = training.settings, _takes_pictures(training.network)
+    forms = "a named set such as mnist" + (
+        ", an .npz file or image folders" if pictures else " or an .npz file"
+    )
+    values = {
+        "DATA_FORMS": forms,
+        "INPUT_SHAPE": training.network.input_shape,
+        "CLASSES": classes,
+        "EPOCHS": settings.epochs,
+        "BATCH": settings.batch,
+        "SEED": settings.seed,
+        **({"VALIDATION": settings.validation or VALIDATION_SHARE} if training.validates else {}),
+    }
+    lines = laid_out("DATA = ", data)
+    if data and len(lines[0]) > WIDTH:
+        whole = expression(data)
+        pieces = [f"    {expression(data[start : start + 60])}" for start in range(0, len(data), 60)]
+        lines = ["DATA = (", *([f"    {whole}"] if len(whole) <= WIDTH - 4 else pieces), ")"]
+    lines += [line for name, value in values.items() for line in laid_out(f"{name} = ", value)]
+    return lines + [_SPLIT_FOLDERS] * pictures
+
+
+def _data_functions(training: Training) -> str:
+    """The template's parts between `#name` and `#end` are kept only where they apply."""
+    kept = {"picture": _takes_pictures(training.network), "validation": training.validates}
+    text = files(__package__).joinpath("data.py.txt").read_text(encoding="utf-8")
+    text = re.sub(r"(?ms)^#(\w+)\n(.*?)^#end\n", lambda part: part[2] * kept[part[1]], text)
+    fit = training.settings.fit
+    return Template(text.rstrip()).substitute(
+        colours=expression(_COLOURS.get(training.network.input_shape[-1])),
+        fit="" if fit == "stretch" else f"\n            {fit}_to_aspect_ratio=True,",
+    )

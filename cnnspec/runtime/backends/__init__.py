@@ -1,0 +1,1 @@
+"""The gradient call and the loop of each backend."""

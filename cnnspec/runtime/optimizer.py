@@ -1,0 +1,128 @@
+"""The optimizer as a pure function, in groups of variables that separate cores can update at once."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+from cnnspec.compiler.settings.values import Choice
+from cnnspec.runtime.build import all_layers
+from cnnspec.runtime.forward import Tensor
+from cnnspec.runtime.framework import keras
+from cnnspec.runtime.muon import MAX_STRIP, Muon
+
+Fuse = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_BASE = next(parent for parent in keras.Optimizer.__mro__ if parent.__name__ == "BaseOptimizer")
+# Below this much work, another core costs more to wake than it saves. The groups follow from the model
+# alone, so that a checkpoint opens on any machine.
+_SMALLEST_SHARE = 150_000
+_MOST_GROUPS = 8
+
+
+class _Stateless(keras.Optimizer):  # type: ignore[misc]
+    """Keras's TensorFlow optimizers write straight to variables; their base class can return new values."""
+
+    assign, assign_add, assign_sub = _BASE.assign, _BASE.assign_add, _BASE.assign_sub
+    stateless_apply = _BASE.stateless_apply
+    _var_key = _BASE._var_key
+    _apply_weight_decay = _BASE._apply_weight_decay
+    _backend_update_step = _BASE._backend_update_step
+
+
+def _stateless(kind: type, **options: Any) -> Callable[[], Any]:
+    return partial(type(kind.__name__, (kind, _Stateless), {}), **options)
+
+
+def _keras_optimizer(choice: Choice) -> Callable[[], Any]:
+    options = dict(choice.options)
+    if "lr" in options:
+        options["learning_rate"] = float(options.pop("lr"))
+    return _stateless(type(keras.optimizers.get(choice.name)), **options)
+
+
+def _balanced(indices: list[int], work: list[int], most: int) -> list[list[int]]:
+    count = max(1, min(most, len(indices), sum(work[i] for i in indices) // _SMALLEST_SHARE))
+    groups: list[list[int]] = [[] for _ in range(count)]
+    for index in sorted(indices, key=lambda i: -work[i]):
+        min(groups, key=lambda group: sum(work[i] for i in group)).append(index)
+    return [group for group in groups if group]
+
+
+def _hidden_kernels(model: Any) -> list[int]:
+    """Muon suits matrices that mix channels inside the net: not the classifier, nor depthwise filters."""
+    mixing = [
+        variable
+        for layer in all_layers(model)
+        if not type(layer).__name__.startswith("Depthwise")
+        for variable in layer.trainable_variables
+        if variable.name in ("kernel", "pointwise_kernel")
+    ]
+    hidden = {id(variable) for variable in mixing[:-1]}
+    return [index for index, variable in enumerate(model.trainable_variables) if id(variable) in hidden]
+
+
+class Optimizer:
+    def __init__(self, model: Any, choice: Choice, fuse: Fuse) -> None:
+        variables = model.trainable_variables
+        work = [prod(variable.shape) for variable in variables]
+        everything = list(range(len(variables)))
+        if choice.name == "muon":
+            options = choice.with_defaults()
+            hidden = _hidden_kernels(model)
+            for index in hidden:
+                work[index] *= 1 + min(variables[index].shape[-1], MAX_STRIP) // 16
+            adam = _keras_optimizer(Choice("adam", {"lr": options.pop("adam_lr"), "beta_2": 0.99}))
+            muon = _stateless(Muon, learning_rate=float(options.pop("lr")), **options)
+            families = [(muon, hidden), (adam, sorted(set(everything) - set(hidden)))]
+        else:
+            families = [(_keras_optimizer(choice), everything)]
+        # That norm is over every gradient.
+        most = 1 if "global_clipnorm" in choice.options else _MOST_GROUPS
+        self._groups = [
+            (make(), group) for make, indices in families for group in _balanced(indices, work, most)
+        ]
+        for optimizer, group in self._groups:
+            optimizer.build([variables[index] for index in group])
+        self._apply = [fuse(partial(self._apply_group, optimizer)) for optimizer, _ in self._groups]
+
+    @property
+    def variables(self) -> list[list[Any]]:
+        return [optimizer.variables for optimizer, _ in self._groups]
+
+    def settled(self, slots: Sequence[list[Tensor]], weights: Sequence[Tensor]) -> list[Tensor]:
+        """With `use_ema`, `model.fit` ends by replacing the weights with their moving averages."""
+        result = list(weights)
+        for (optimizer, group), own in zip(self._groups, slots, strict=True):
+            if optimizer.use_ema:
+                values = {
+                    id(variable): value for variable, value in zip(optimizer.variables, own, strict=True)
+                }
+                for index, average in zip(group, optimizer._model_variables_moving_average, strict=True):
+                    result[index] = values[id(average)]
+        return result
+
+    @staticmethod
+    def _apply_group(
+        optimizer: Any, slots: list[Tensor], gradients: list[Tensor], weights: list[Tensor], rate: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        at = next(index for index, v in enumerate(optimizer.variables) if v is optimizer.learning_rate)
+        scheduled = [*slots[:at], slots[at] * rate, *slots[at + 1 :]]
+        weights, updated = optimizer.stateless_apply(scheduled, gradients, weights)
+        return weights, [*updated[:at], slots[at], *updated[at + 1 :]]
+
+    def __call__(
+        self,
+        slots: Sequence[list[Tensor]],
+        gradients: Sequence[Tensor],
+        weights: Sequence[Tensor],
+        rate: Tensor,
+    ) -> tuple[list[Tensor], list[list[Tensor]]]:
+        """`rate` is the schedule's factor on the optimizer's own learning rate."""
+        new_weights, new_slots = list(weights), []
+        for (_, group), apply, own in zip(self._groups, self._apply, slots, strict=True):
+            changed, own = apply(own, [gradients[i] for i in group], [weights[i] for i in group], rate)
+            new_slots.append(own)
+            for index, weight in zip(group, changed, strict=True):
+                new_weights[index] = weight
+        return new_weights, new_slots

@@ -1,0 +1,147 @@
+"""How each variant of a sweep fared: the record, the ranking, and the tables made from them."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rich import box
+from rich.console import JustifyMethod
+from rich.table import Table
+from rich.text import Text
+
+from cnnspec.report.spreadsheet import inert
+from cnnspec.text import printable
+
+Status = Literal["finished", "training", "stopped", "failed", "dropped"]
+_ORDER: tuple[Status, ...] = ("finished", "training", "stopped", "failed", "dropped")
+
+_FIGURES = ("val_accuracy", "val_loss", "params", "macs", "seconds", "epochs_trained")
+_CURVES = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "seconds")
+
+
+@dataclass(eq=False)
+class Variant:
+    values: dict[str, str]
+    number: int = 0
+    status: Status = "training"
+    """`dropped` by the checker, `stopped` for trailing the others, or `failed` while training."""
+    reason: str = ""
+    params: int | None = None
+    macs: int | None = None
+    epochs: int = 0
+    """How many its settings ask for."""
+    history: list[dict[str, float]] = field(default_factory=list, repr=False)
+    kept_epoch: int = 0
+    """The epoch that it is ranked by: the one whose weights it keeps or, if unfinished, its best."""
+
+    @property
+    def val_accuracy(self) -> float | None:
+        return self.history[self.kept_epoch - 1]["val_accuracy"] if self.kept_epoch else None
+
+    @property
+    def val_loss(self) -> float | None:
+        return self.history[self.kept_epoch - 1]["val_loss"] if self.kept_epoch else None
+
+    @property
+    def seconds(self) -> float:
+        return round(sum(row["seconds"] for row in self.history), 3)
+
+    @property
+    def epochs_trained(self) -> int:
+        return len(self.history)
+
+    def epochs_at(self, share: float) -> int:
+        return max(1, round(self.epochs * share))
+
+    def has_passed(self, share: float) -> bool:
+        return self.epochs_trained >= self.epochs_at(share)
+
+    def standing(self, share: float) -> tuple[float, float]:
+        """Its best validation figures within that share of its epochs, whatever it has done since."""
+        return max((row["val_accuracy"], -row["val_loss"]) for row in self.history[: self.epochs_at(share)])
+
+    def label(self, names: Iterable[str]) -> str:
+        return printable(" ".join(f"{name}={self.values[name]}" for name in names))
+
+
+def ranked(variants: Iterable[Variant]) -> list[Variant]:
+    """Best first. Accuracies compare only after equal shares of training, so those that got further lead."""
+
+    def place(variant: Variant) -> tuple[float, ...]:
+        reached = variant.epochs_trained / variant.epochs if variant.status == "stopped" else 0
+        figures = (-(variant.val_accuracy or 0), variant.val_loss or 0)
+        return _ORDER.index(variant.status), -reached, *figures, variant.number
+
+    return sorted(variants, key=place)
+
+
+def headings(names: Sequence[str]) -> list[str]:
+    return ["rank", *names, "val acc", "params", "MACs", "time", "epochs", "status"]
+
+
+def cells(rank: int, variant: Variant, names: Sequence[str]) -> list[str]:
+    return [
+        str(rank),
+        *(printable(variant.values[name]) for name in names),
+        "" if variant.val_accuracy is None else f"{variant.val_accuracy:.2%}",
+        f"{variant.params:,}",
+        f"{variant.macs:,}",
+        f"{variant.seconds:.1f} s",
+        f"{variant.epochs_trained}/{variant.epochs}",
+        variant.status,
+    ]
+
+
+def ranking_table(ranking: Sequence[Variant], names: Sequence[str], width: int) -> Table:
+    trained = [variant for variant in ranking if variant.status != "dropped"]
+    rows = [headings(names), *(cells(rank, variant, names) for rank, variant in enumerate(trained, 1))]
+    if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > width:
+        # The values share one column that wraps, so that no figure is broken.
+        for row, label in zip(rows, ["variant", *(variant.label(names) for variant in trained)], strict=True):
+            row[1 : len(names) + 1] = [label]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for place, heading in enumerate(rows[0]):
+        is_value = 0 < place < rows[0].index("val acc")
+        justify: JustifyMethod = "left" if is_value or heading == "status" else "right"
+        table.add_column(Text(heading), justify=justify, no_wrap=not is_value, overflow="fold")
+    for variant, row in zip(trained, rows[1:], strict=True):
+        style = "bold green" if variant is trained[0] else "" if variant.status == "finished" else "dim"
+        table.add_row(*map(Text, row), style=style)
+    return table
+
+
+def results_csv(ranking: Sequence[Variant], names: Sequence[str]) -> str:
+    rows = [
+        [
+            None if each.status == "dropped" else rank,
+            each.number,
+            *(each.values[name] for name in names),
+            *(getattr(each, figure) for figure in _FIGURES),
+            each.status,
+            each.reason,
+        ]
+        for rank, each in enumerate(ranking, 1)
+    ]
+    return _csv(["rank", "variant"], names, [*_FIGURES, "status", "reason"], rows)
+
+
+def curves_csv(ranking: Sequence[Variant], names: Sequence[str]) -> str:
+    rows = [
+        [each.number, *(each.values[name] for name in names), *(row[column] for column in _CURVES)]
+        for each in ranking
+        for row in each.history
+    ]
+    return _csv(["variant"], names, _CURVES, rows)
+
+
+def _csv(
+    before: Sequence[str], names: Sequence[str], after: Sequence[str], rows: Iterable[Iterable[object]]
+) -> str:
+    own = [f"set_{name}" if name in (*before, *after) else name for name in names]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        map(inert, row) for row in ([*before, *own, *after], *rows)
+    )
+    return text.getvalue()

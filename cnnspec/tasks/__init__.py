@@ -1,0 +1,1 @@
+"""What a network learns. Each task owns its targets, loss, metrics, scores and report."""

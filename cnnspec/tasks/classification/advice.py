@@ -1,0 +1,298 @@
+"""What to change after a run, in words and as the settings or edits that the words stand for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from math import ceil, log
+
+from cnnspec.compiler.check import check_spec
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.settings.reading import settings_text
+from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
+from cnnspec.drawing.html import text
+from cnnspec.ir.graph import Node
+from cnnspec.language.diagnostics import Edit, apply_edits
+from cnnspec.language.source import Source
+from cnnspec.layers.elementwise import Dropout
+from cnnspec.layers.linear import Linear
+from cnnspec.report.data_summary import IMBALANCED
+from cnnspec.tasks.classification.verdict import GOOD_FIT, Fitness, fitness, is_falling, was_cut_short
+from cnnspec.tasks.run_summary import ENOUGH_VALIDATION, RunSummary
+
+_MOST_PIECES = 4
+_FEW_A_CLASS = 100
+_VERY_IMBALANCED = 10
+_MOST_DROPOUT = 0.5
+_MOST_VALIDATION = 0.3
+_USUAL_RATES = dict.fromkeys(("adam", "adamw", "nadam", "rmsprop"), 1e-3) | {"muon": 0.02}
+"""For the optimizers whose best rate varies little from net to net."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One that needs a person, such as collecting data, has neither settings nor edits."""
+
+    text: str
+    """HTML."""
+    settings: Mapping[str, str | None] = field(default_factory=dict)
+    """Keywords of `cnnspec.train`. None takes the setting away."""
+    edits: tuple[Edit, ...] = ()
+    """Of the spec's main file."""
+
+
+def advice(run: RunSummary) -> list[Advice]:
+    """The most promising first. None suggests what the run has already."""
+    return list(islice(_advice(run), _MOST_PIECES)) or [
+        Advice("Nothing stands out. Look through the mistakes below for wrong labels.")
+    ]
+
+
+def _advice(run: RunSummary) -> Iterator[Advice]:
+    found, sizes = fitness(run), run.class_sizes
+    ratio = max(sizes) / min(sizes)
+    if found != "sound":
+        yield from _rate(run, found)
+    if ratio >= _VERY_IMBALANCED:
+        yield from _balance(run, ratio)
+    if found == "not learning":
+        yield from _patience(run)
+        yield from _recipe(run)
+        yield from _longer(run)
+        yield Advice("Check that the labels in the samples below are right.")
+    elif found == "unstable":
+        yield from _recipe(run)
+        yield from _batch_norm(run.network)
+    elif found == "overfitting":
+        yield from _against_overfitting(run)
+    elif found in ("unknown", "undecided"):
+        yield from _without_evidence(run)
+    elif found != "sound":
+        yield from _for_a_better_fit(run, is_rising=found == "improving")
+    if IMBALANCED <= ratio < _VERY_IMBALANCED:
+        yield from _balance(run, ratio)
+    if found != "undecided":
+        yield from _more_data(run)
+
+
+def _against_overfitting(run: RunSummary) -> Iterator[Advice]:
+    if run.anneals:
+        yield from _patience(run)
+    yield from _augmentation(run)
+    yield from _dropout(run.network)
+    yield from _smaller_head(run.network)
+    yield from _recipe(run)
+    yield from _early_stop(run)
+
+
+def _for_a_better_fit(run: RunSummary, is_rising: bool) -> Iterator[Advice]:
+    yield from _patience(run)
+    if is_rising:
+        yield from _longer(run)
+    if run.fit < GOOD_FIT:
+        yield from _wider(run.network)
+    if not is_rising and is_falling(run, "loss"):
+        yield from _longer(run)
+    yield from _recipe(run)
+    if run.fit < GOOD_FIT:
+        yield from _batch_norm(run.network)
+
+
+def _without_evidence(run: RunSummary) -> Iterator[Advice]:
+    """What the training curve alone supports, and how to get better evidence."""
+    yield from _patience(run)
+    if run.fit >= GOOD_FIT:
+        yield from _augmentation(run)
+    elif is_falling(run, "loss"):
+        yield from _longer(run)
+    yield from _more_validation(run)
+    if run.validation_samples:
+        yield from _more_data(run)
+    yield from _recipe(run)
+
+
+def _setting(words: str, train: TrainSettings, augment: Augment | None = None) -> Advice:
+    """The words, then the blocks that they stand for."""
+    blocks = settings_text(train, augment).splitlines()
+    lines = [line.strip() for line in blocks if line.startswith(" ")]
+    settings = dict(line.split(" ", 1) for line in lines)
+    shown = [f"train {{ {'; '.join(lines)} }}"] if lines else []
+    if augment:
+        settings["augment"] = blocks[0].removeprefix("augment {").removesuffix("}").strip()
+        shown.insert(0, blocks[0])
+    return Advice(f"{words}: {' and '.join(f'<code>{text(each)}</code>' for each in shown)}.", settings)
+
+
+def _rate(run: RunSummary, found: Fitness) -> Iterator[Advice]:
+    optimizer, history = run.settings.optimizer, run.history
+    # An `optimizer` line would turn the whole recipe off.
+    if run.has_recipe or optimizer is None or "lr" not in optimizer.options:
+        return
+    rate, usual = optimizer.options["lr"], _USUAL_RATES.get(optimizer.name)
+    # Guessing costs log(classes), so a loss far above that means that the steps overshot.
+    overshot = max(row["loss"] for row in history) > 1.2 * log(len(run.dataset.classes))
+    if usual and rate >= 10 * usual and found != "overfitting":
+        words, rate = f"Lower the learning rate, which is {rate / usual:,.0f} times the usual one", usual
+    elif usual and rate <= usual / 10 and run.fit < GOOD_FIT:
+        words, rate = f"Raise the learning rate, which is 1/{usual / rate:,.0f} of the usual one", usual
+    elif found == "unstable" or (found == "not learning" and overshot):
+        words, rate = "Lower the learning rate", float(f"{rate / 10:.2g}")
+    else:
+        return
+    yield _setting(words, TrainSettings(optimizer=Choice(optimizer.name, {**optimizer.options, "lr": rate})))
+
+
+def _recipe(run: RunSummary) -> Iterator[Advice]:
+    optimizer = run.settings.optimizer
+    # A run's own `spec.cnn` spells the recipe out, with Muon as its optimizer.
+    if not run.has_recipe and optimizer and optimizer.name != "muon":
+        words = "Remove the <code>optimizer</code> setting: the default recipe usually does better."
+        yield Advice(words, {"optimizer": None})
+
+
+def _balance(run: RunSummary, ratio: float) -> Iterator[Advice]:
+    if run.settings.class_weight != "balanced":
+        yield _setting(
+            f"The largest class has {ratio:.0f} times the samples of the smallest. To find more of the rare "
+            "ones, at some cost to the common ones, make them count equally",
+            TrainSettings(class_weight="balanced"),
+        )
+
+
+def _more_epochs(run: RunSummary) -> TrainSettings:
+    schedule = run.settings.schedule
+    # These two do not stretch with the run, so added epochs would have almost no learning rate.
+    runs_down = schedule is not None and schedule.name in ("exponential", "step")
+    epochs = max(10, 2 * len(run.history))
+    return TrainSettings(epochs=epochs, schedule=Choice("cosine") if runs_down else None)
+
+
+def _longer(run: RunSummary) -> Iterator[Advice]:
+    if not run.stopped_early:
+        yield _setting("Train for longer", _more_epochs(run))
+
+
+def _patience(run: RunSummary) -> Iterator[Advice]:
+    rule = run.settings.early_stop
+    if rule is None or not was_cut_short(run):
+        return
+    if run.anneals:
+        reason = "the schedule lowers the rate over all the planned epochs, and the last ones gain the most"
+    elif run.has_little_validation:
+        reason = "so few validation samples stop a run by chance"
+    else:
+        patient = replace(rule, patience=10)
+        yield _setting("Wait longer before stopping", TrainSettings(early_stop=patient))
+        return
+    yield Advice(f"Remove <code>early_stop</code>: {reason}.", {"early_stop": None})
+
+
+def _early_stop(run: RunSummary) -> Iterator[Advice]:
+    if run.settings.early_stop or run.anneals or run.has_little_validation:
+        return
+    if run.lowest["val_accuracy"] > run.kept["val_accuracy"]:
+        yield _setting("Keep the best epoch", TrainSettings(early_stop=EarlyStop()))
+
+
+def _augmentation(run: RunSummary) -> Iterator[Advice]:
+    own = run.augment
+    missing = {name: safe for name, safe in vars(run.safe_augment).items() if not getattr(own, name)}
+    if (augment := replace(own, **missing)) == own or not _convolutions(run.network):
+        return
+    if run.stopped_early:
+        yield _setting("Vary the samples", TrainSettings(), augment)
+    else:
+        yield _setting("Vary the samples, which then take longer to learn", _more_epochs(run), augment)
+
+
+def _more_validation(run: RunSummary) -> Iterator[Advice]:
+    samples, asked = run.validation_samples, run.settings.validation
+    if asked == 0 and not samples:
+        yield _setting("Set data aside, to see whether it overfits", TrainSettings(validation=0.1))
+        return
+    total, old = samples + len(run.dataset.train), asked or 0.1
+    share = ceil(20 * ENOUGH_VALIDATION / total + 0.1) / 20
+    # Another size means that the data brought its own split, which the setting does not change.
+    is_our_split = abs(samples / total - old) < old / 10
+    if is_our_split and old < share <= _MOST_VALIDATION:
+        yield _setting("Validate on more samples", TrainSettings(validation=share))
+    elif samples:
+        yield Advice(f"Validate on {ENOUGH_VALIDATION} samples or more before you compare settings.")
+
+
+def _more_data(run: RunSummary) -> Iterator[Advice]:
+    sizes = run.class_sizes
+    if sum(sizes) < _FEW_A_CLASS * len(sizes):
+        yield Advice(f"Collect more data: {sum(sizes) / len(sizes):.0f} training samples a class is few.")
+
+
+def _edit(network: Network, words: str, edits: Sequence[Edit]) -> Iterator[Advice]:
+    """Nothing, if the edits would break the spec or one of its budgets."""
+    source = network.spec.main.source
+    if any(edit.span.source is not source for edit in edits):
+        yield Advice(words)
+    elif edits:
+        edited = network.spec.with_source(Source(apply_edits(source.text, edits), source.name))
+        if check_spec(edited, network.options).ok:
+            yield Advice(words, edits=tuple(edits))
+
+
+def _place(network: Network, node: Node) -> str:
+    source = node.span.source
+    return f"line {node.line}" + f" of {text(source.name)}" * (source is not network.spec.main.source)
+
+
+def _weighted(network: Network) -> list[Node]:
+    return [node for node in network.layers if isinstance(node.layer, Linear) and not node.inserted]
+
+
+def _convolutions(network: Network) -> list[Node]:
+    return [node for node in _weighted(network) if "conv" in node.kind]
+
+
+def _dropout(network: Network) -> Iterator[Advice]:
+    rates = [(node, node.layer.rate) for node in network.layers if isinstance(node.layer, Dropout)]
+    if rates:
+        node, rate = rates[-1]
+        if rate < _MOST_DROPOUT:
+            words = f"Raise the <code>dropout</code> on {_place(network, node)} to {_MOST_DROPOUT}."
+            yield from _edit(network, words, [Edit(node.argument_spans["rate"], str(_MOST_DROPOUT))])
+    elif weighted := _weighted(network):
+        head = weighted[-1]
+        words = f"Add <code>dropout 0.3</code> before the last {head.kind} layer, on {_place(network, head)}."
+        yield from _edit(network, words, [Edit(head.span._replace(end=head.span.start), "dropout 0.3; ")])
+
+
+def _smaller_head(network: Network) -> Iterator[Advice]:
+    heaviest = max(network.layers, key=lambda node: node.params)
+    flattens_map = any(n.name in heaviest.inputs and n.kind == "flatten" for n in network.layers)
+    if flattens_map and _convolutions(network) and heaviest.params > max(500_000, 0.8 * network.total_params):
+        yield Advice(
+            f"The dense layer on {_place(network, heaviest)} holds "
+            f"{heaviest.params / network.total_params:.0%} of the parameters: pool more before it."
+        )
+
+
+def _wider(network: Network) -> Iterator[Advice]:
+    hidden = _weighted(network)[:-1]
+    spans = [
+        span
+        for node in hidden
+        for name, span in node.argument_spans.items()
+        # A width that follows the incoming channels doubles by itself.
+        if name in ("filters", "units") and "channels" not in span.text
+    ]
+    edits = [
+        Edit(span, str(2 * int(span.text)) if span.text.isdecimal() else f"(2 * {span.text})")
+        for span in dict.fromkeys(spans)
+    ]
+    yield from _edit(network, "Double the filters and units of every layer but the last.", edits)
+    if not _convolutions(network) and len(network.input_shape) > 1:
+        yield Advice("Start with <code>conv</code> layers, which suit images and signals.")
+    elif not hidden:
+        yield Advice("Add a hidden layer, such as <code>dense 128 relu</code>, before the last one.")
+
+
+def _batch_norm(network: Network) -> Iterator[Advice]:
+    has_norm = any(getattr(node.layer, "bn", False) or "norm" in node.kind for node in network.layers)
+    if _convolutions(network) and not has_norm:
+        yield Advice("Add <code>bn</code> to the convolutions, which steadies and speeds learning.")

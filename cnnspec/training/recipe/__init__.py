@@ -1,0 +1,1 @@
+"""The choices that cnnspec makes from the data when a spec leaves them open."""
