@@ -1,13 +1,10 @@
 """A compiler for convolutional networks. Importing it loads no framework."""
 
-from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cnnspec.compiler.check import check
+from cnnspec.api.check import check, compile, load, parse
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.spec import ShapeLike, StrPath
 from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, UsageError
 from cnnspec.language.diagnostics import Diagnostic, Mistake, SpecError
 from cnnspec.layers.base import Layer, Weight
@@ -15,12 +12,13 @@ from cnnspec.layers.call import Call
 from cnnspec.layers.registry import register_layer
 
 if TYPE_CHECKING:
+    from cnnspec.api.train import train
     from cnnspec.exporting.export import export
     from cnnspec.importing.convert import from_keras
     from cnnspec.importing.weights import copy_weights
-    from cnnspec.inference.evaluate import evaluate, predict
+    from cnnspec.inference.evaluate import evaluate
+    from cnnspec.inference.predict import predict
     from cnnspec.sweeps.api import sweep
-    from cnnspec.training.api import train
     from cnnspec.training.run import Run, open_run
 
 # These need NumPy, which checking does without, so they are imported on first use.
@@ -31,9 +29,9 @@ _DEFERRED = {
     "export": "exporting.export",
     "from_keras": "importing.convert",
     "open_run": "training.run",
-    "predict": "inference.evaluate",
+    "predict": "inference.predict",
     "sweep": "sweeps.api",
-    "train": "training.api",
+    "train": "api.train",
 }
 
 __all__ = [
@@ -64,42 +62,6 @@ __all__ = [
     "sweep",
     "train",
 ]
-
-
-def parse(
-    text: str,
-    *,
-    input: ShapeLike | None = None,
-    classes: int | None = None,
-    set: Mapping[str, object] | None = None,
-    folder: StrPath | None = None,
-    name: str = "<spec>",
-) -> Network:
-    """Checks spec text, raising SpecError for its mistakes. `use` reads files only inside `folder`."""
-    return check(text, input=input, classes=classes, set=set, folder=folder, name=name).require()
-
-
-def load(
-    path: StrPath,
-    *,
-    input: ShapeLike | None = None,
-    classes: int | None = None,
-    set: Mapping[str, object] | None = None,
-) -> Network:
-    """Checks a spec file, raising SpecError for its mistakes."""
-    return check(Path(path), input=input, classes=classes, set=set).require()
-
-
-def compile(spec: Network | str) -> Any:
-    """The bare network as a `keras.Model`, with fresh weights and no input scaling."""
-    from cnnspec.compiler.lower import lower
-
-    program = lower(parse(spec) if isinstance(spec, str) else spec)
-    from cnnspec.runtime.build import build_model
-    from cnnspec.runtime.framework import freshly_seeded
-
-    with freshly_seeded():
-        return build_model(program)
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -1,24 +1,34 @@
 """Writing a file whole or not at all, and finding out whether one is whole."""
 
 import os
+import shutil
 import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PARTIAL = ".partial-"
+
 
 @contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once it is whole and on the disk."""
-    draft = draft or path.with_name(f".partial-{os.getpid()}-{threading.get_ident()}-{path.name}")
+def replacing(path: Path, suffix: str | None = None, label: str | None = None) -> Iterator[Path]:
+    """A path to write a file or folder to, which takes the place of `path` once it is whole and on the disk.
+
+    Under a lock, give a fixed `label`, so that the draft of a killed process is written over.
+    """
+    label = f"{os.getpid()}-{threading.get_ident()}" if label is None else label
+    draft = path.with_name(f"{PARTIAL}{label}-{path.stem[:100]}{path.suffix if suffix is None else suffix}")
     try:
         yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        if path.is_dir() and draft.is_dir():
+            shutil.rmtree(path)
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
 
 
 def is_whole_zip(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """Phrases that messages share."""
 
+import re
 from collections.abc import Iterable
 
 _LONGEST_QUOTE = 40
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -49,3 +51,12 @@ def byte_size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
+
+
+def inert(cell: object) -> object:
+    """A CSV cell that stays text: a spreadsheet would run one that starts like a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text

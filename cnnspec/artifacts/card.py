@@ -1,4 +1,4 @@
-"""What travels inside `model.keras` so that the file alone is enough to evaluate and predict."""
+"""All that is needed to use a model. It travels inside `model.keras`, so that the file alone is enough."""
 
 import json
 import os
@@ -6,11 +6,12 @@ import shutil
 import zipfile
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from cnnspec.compiler.additions import SCALING, Scaling
+from cnnspec.artifacts.migrations import FORMAT, card_from_format_1, is_format_1
+from cnnspec.compiler.additions import Scaling
 from cnnspec.compiler.resolve import without_data_path
 from cnnspec.data.dataset import Dataset
 from cnnspec.data.encoding.arrays import Encoding
@@ -25,9 +26,9 @@ from cnnspec.errors import RunError
 from cnnspec.files import is_whole_zip
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.shapes import Shape
-from cnnspec.tasks.classification.head import Head
+from cnnspec.tasks.base import Task
+from cnnspec.tasks.binding import TASKS
 
-FORMAT = 2
 MEMBER = "cnnspec.json"
 _SEEN_MEMBER = "cnnspec.seen"
 _MAX_BYTES = 16 << 20
@@ -44,7 +45,8 @@ class ModelCard:
     input_shape: Shape
     fit: Fit
     value_scale: float
-    head: Head
+    head: str
+    task_name: str = "classification"
     data_name: str
     picture_shape: Shape = ()
     """For a flat input, the picture that was flattened into it."""
@@ -66,7 +68,7 @@ class ModelCard:
     """Each training and validation sample, for `evaluate` to recognise. Format 1 has only a few keys."""
 
     @classmethod
-    def of(cls, dataset: Dataset, *, spec: str, head: Head, scaling: Scaling | None) -> "ModelCard":
+    def of(cls, dataset: Dataset, task: Task, spec: str, scaling: Scaling | None) -> "ModelCard":
         encoding, train = dataset.encoding, dataset.train
         used = [split for split in (train, dataset.validation) if split]
         seen = np.zeros(sum(map(len, used)), SEEN)
@@ -78,7 +80,8 @@ class ModelCard:
             input_shape=dataset.shape,
             fit=dataset.fit,
             value_scale=dataset.value_scale,
-            head=head,
+            head=task.head,
+            task_name=task.name,
             data_name=Path(dataset.name).name,
             picture_shape=encoding.picture_shape,
             bounded=encoding.peak is not None,
@@ -94,6 +97,10 @@ class ModelCard:
             group=dataset.group,
             seen=seen[np.argsort(seen["key"], kind="stable")],
         )
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.task_name](self.classes, self.head)
 
     @property
     def encoding(self) -> Encoding:
@@ -127,19 +134,8 @@ def copy_model(source: Path, destination: Path) -> None:
     add_card(destination, card)
 
 
-def model_path(run: str | os.PathLike[str]) -> Path:
-    """The `.keras` file of a run folder, or the file itself."""
-    path = Path(run).expanduser()
-    if not path.exists():
-        raise RunError(f"there is no run folder or model at {path}")
-    if path.is_dir() and not (path / "model.keras").is_file():
-        raise RunError(f"{path} has no model.keras; finish a stopped run with `--resume`")
-    return path / "model.keras" if path.is_dir() else path
-
-
-def read_card(run: str | os.PathLike[str]) -> ModelCard:
+def read_card(path: Path) -> ModelCard:
     """Raises RunError if any part of the model file is damaged."""
-    path = model_path(run)
     damaged = RunError(f"{path} is damaged, or is not a `.keras` file")
     if not is_whole_zip(path):
         raise damaged
@@ -149,29 +145,17 @@ def read_card(run: str | os.PathLike[str]) -> ModelCard:
         try:
             with archive.open(MEMBER) as member:
                 saved = json.loads(member.read(_MAX_BYTES))
-            if saved["format"] == 1:
-                saved = _from_format_1(saved, json.loads(archive.read("config.json")))
-            elif saved["format"] == FORMAT:
-                saved["seen"] = np.frombuffer(archive.read(_SEEN_MEMBER), SEEN)
+            if is_format_1(saved, path):
+                saved = card_from_format_1(saved, json.loads(archive.read("config.json")))
+                saved["seen"] = np.array(saved["seen"], SEEN)
             else:
-                raise RunError(f"{path} has format {saved['format']}, and this cnnspec reads up to {FORMAT}")
+                saved["seen"] = np.frombuffer(archive.read(_SEEN_MEMBER), SEEN)
             card = _card(saved)
             if _is_sound(card):
                 return card
         except (ValueError, LookupError, TypeError, ZeroDivisionError, SpecError):
             pass
     raise damaged
-
-
-def _from_format_1(saved: dict[str, Any], architecture: dict[str, Any]) -> dict[str, Any]:
-    keys = saved.get("training_keys", ())
-    seen = np.zeros(len(keys), SEEN)
-    seen["key"] = [int(key, 16) for key in keys]
-    spec = without_data_path(saved["spec"], CLASS_NAMES)
-    first = architecture["config"]["layers"][1]["config"]
-    scaling = {key: first[key] for key in ("scale", "offset")} if first["name"].startswith(SCALING) else None
-    scale = {"whole": saved["value_scale"] != 1, "dimmest": 1 / saved["value_scale"]}
-    return saved | scale | {"spec": spec, "seen": seen, "scaling": scaling}
 
 
 def _card(saved: dict[str, Any]) -> ModelCard:
@@ -187,21 +171,10 @@ def _card(saved: dict[str, Any]) -> ModelCard:
 def _is_sound(card: ModelCard) -> bool:
     return bool(
         card.fit in FIT_VERBS
-        and card.head in get_args(Head)
+        and card.task_name in TASKS
+        and card.head in ("softmax", "sigmoid", "logits")
         and card.value_scale > 0
         and all(isinstance(name, str) for name in card.classes)
         and all(isinstance(side, int) and side > 0 for side in card.input_shape)
         and np.prod(card.encoding.picture_shape) == np.prod(card.input_shape)
     )
-
-
-def probabilities(outputs: Array, head: Head) -> Array:
-    """(N, classes) probabilities from what a model gives. One unit speaks for the second class."""
-    values = np.asarray(outputs, np.float32).reshape(len(outputs), -1)
-    if head == "logits":
-        if values.shape[1] == 1:
-            values = np.hstack([np.zeros_like(values), values])
-        values = np.exp(values - values.max(axis=1, keepdims=True))
-    elif values.shape[1] == 1:
-        return np.hstack([1 - values, values])
-    return np.asarray(values / np.maximum(values.sum(axis=1, keepdims=True), np.float32(1e-30)))

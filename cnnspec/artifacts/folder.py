@@ -3,35 +3,28 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from cnnspec.data.samples import Array
-from cnnspec.errors import RunError
-from cnnspec.files import is_whole_zip, replacing
-from cnnspec.training.history import Epoch
+from cnnspec.artifacts import migrations
+from cnnspec.artifacts.weights import Checkpoint
+from cnnspec.errors import RunError, UsageError
+from cnnspec.files import PARTIAL, replacing
 
-FORMAT = 2
-RECORD = "run.json"
-METRICS = "metrics.json"
-_CHECKPOINT = "checkpoint.npz"
-RUN_FILES = (RECORD, METRICS, _CHECKPOINT, "model.keras", "spec.cnn", "history.csv", "report.html")
+RECORD, METRICS, SPEC, HISTORY, REPORT = "run.json", "metrics.json", "spec.cnn", "history.csv", "report.html"
+MODEL, WEIGHTS, _CHECKPOINT = "model.keras", "weights.safetensors", "checkpoint.safetensors"
+_CHECKPOINTS = (_CHECKPOINT, migrations.FORMAT_1_CHECKPOINT)
+RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, WEIGHTS, *_CHECKPOINTS)
 _LOCK = ".lock"
-_PARTIAL = ".partial-"
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    history: list[Epoch]
-    state: list[Array]
-    best: list[Array]
+class WriteError(RunError):
+    """The folder cannot be written, though what it holds is whole."""
 
 
 def fresh_folder(parent: Path, stem: str) -> Path:
@@ -61,7 +54,7 @@ class RunFolder:
         if self.has(record):
             if not resume:
                 raise RunError(f"{self.path} already holds a run; choose another `--out`, or add `--resume`")
-        elif any(path.name != _LOCK and not path.name.startswith(_PARTIAL) for path in self.path.glob("*")):
+        elif any(path.name != _LOCK and not path.name.startswith(PARTIAL) for path in self.path.glob("*")):
             raise RunError(f"{self.path} holds other files; `--out` names a new or empty folder")
 
     @contextmanager
@@ -81,58 +74,56 @@ class RunFolder:
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
         try:
-            # Under the lock one draft name serves, so that a killed run's draft is written over.
-            with replacing(self.path / name, self.path / f"{_PARTIAL}{name}") as draft:
+            with replacing(self.path / name, label="run") as draft:
                 yield draft
         except OSError as error:
-            raise RunError(
+            raise WriteError(
                 f"cannot write {self.path / name}: {error.strerror or error}. "
                 "What was written before is whole; once that is put right, go on with `--resume`"
             ) from error
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:
-            path.write_text(text, encoding="utf-8", newline="")
+            path.write_text(text, encoding="utf-8", errors="replace", newline="")
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        self.write_text(name, json.dumps({"format": FORMAT} | content, indent=1) + "\n")
+        self.write_text(name, json.dumps({"format": migrations.FORMAT} | content, indent=1) + "\n")
 
     def read_json(self, name: str) -> dict[str, Any]:
         try:
-            content = json.loads((self.path / name).read_bytes())
-            version = content["format"]
-        except (ValueError, KeyError, TypeError):
+            saved: dict[str, Any] = json.loads((self.path / name).read_bytes())
+            return migrations.json_from_format_1(saved) if migrations.is_format_1(saved, self.path) else saved
+        except (ValueError, KeyError, TypeError, SyntaxError, UsageError):
             raise RunError(f"{self.path / name} is damaged") from None
-        if version not in range(1, FORMAT + 1):
-            raise RunError(f"{self.path} has format {version}, and this cnnspec reads up to {FORMAT}")
-        return dict(content)
 
-    def write_history(self, history: list[Epoch]) -> None:
+    def write_history(self, history: list[dict[str, float]]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(history)
-        self.write_text("history.csv", text.getvalue())
+        self.write_text(HISTORY, text.getvalue())
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        arrays: dict[str, Any] = {f"state{index}": array for index, array in enumerate(checkpoint.state)}
-        arrays |= {f"best{index}": array for index, array in enumerate(checkpoint.best)}
         with self.writing(_CHECKPOINT) as path:
-            np.savez(path, history=json.dumps(checkpoint.history), **arrays)
+            path.write_bytes(checkpoint.to_bytes())
+        (self.path / migrations.FORMAT_1_CHECKPOINT).unlink(missing_ok=True)
+        self.write_history(checkpoint.history)
 
-    def read_checkpoint(self) -> Checkpoint | None:
-        if not self.has(_CHECKPOINT):
+    def read_checkpoint(self, paths: Sequence[str]) -> Checkpoint | None:
+        """`paths` name the arrays of a format 1 checkpoint, which are only numbered."""
+        if (name := next(filter(self.has, _CHECKPOINTS), None)) is None:
             return None
-        path = self.path / _CHECKPOINT
-        if is_whole_zip(path):
-            with suppress(ValueError, KeyError), np.load(path) as saved:
-                state, best = ([saved[key] for key in saved if key.startswith(p)] for p in ("state", "best"))
-                return Checkpoint(json.loads(saved["history"].item()), state, best)
-        raise RunError(f"{path} is damaged; delete it to start the run again")
+        try:
+            if name == _CHECKPOINT:
+                return Checkpoint.from_bytes((self.path / name).read_bytes())
+            return migrations.checkpoint_from_format_1(self.path / name, paths)
+        except (ValueError, KeyError):
+            raise RunError(f"{self.path / name} is damaged; delete it to start the run again") from None
 
     def drop_checkpoint(self) -> None:
-        (self.path / _CHECKPOINT).unlink(missing_ok=True)
+        for name in _CHECKPOINTS:
+            (self.path / name).unlink(missing_ok=True)
 
     @property
     def is_finished(self) -> bool:
-        return self.has(METRICS) and not self.has(_CHECKPOINT)
+        return self.has(METRICS) and not any(map(self.has, _CHECKPOINTS))

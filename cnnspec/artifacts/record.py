@@ -6,11 +6,12 @@ from importlib.metadata import distributions
 from itertools import zip_longest
 from typing import Any
 
-from cnnspec.compiler.lower import lower
-from cnnspec.compiler.settings.reading import settings_text
+from cnnspec.compiler.settings.reading import setting_line
+from cnnspec.compiler.settings.values import Augment, TrainSettings, as_json
+from cnnspec.data.dataset import Dataset
+from cnnspec.ir.program import Program
 from cnnspec.layers.call import Call
 from cnnspec.shapes import format_shape
-from cnnspec.training.plan import Plan
 
 _PACKAGES = ("cnnspec", "keras", "tensorflow", "jax", "numpy")
 
@@ -20,50 +21,56 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def _written(value: Any) -> str:
+def _as_json(value: Any) -> Any:
     if not isinstance(value, Call):
-        return repr(value)
-    options = ", ".join(f"{name}={_written(option)}" for name, option in sorted(value.options.items()))
-    return f"{value.target.rpartition('.')[2]}({options})"
+        return as_json(value)
+    return {
+        "call": value.target.rpartition(".")[2],
+        "options": {k: _as_json(v) for k, v in value.options.items()},
+    }
 
 
-def identity(plan: Plan) -> dict[str, Any]:
-    """Everything that decides the weights; not comments, layout or where the data lies."""
-    program = lower(plan.network)
-    places = {step.name: index for index, step in enumerate(program.steps, 1)}
-    layers = []
-    for index, step in enumerate(program.steps, 1):
-        sources = [places.get(name, 0) for name in step.inputs]
-        layers.append(_written(step.call) + ("" if sources == [index - 1] else f" on {sources}"))
-    augment, *lines, _ = settings_text(plan.settings, plan.augment).splitlines()
-    settings = {line.split()[0]: line.strip() for line in (augment, *lines[1:])}
-    settings.pop("data", None)
+def identity(program: Program, dataset: Dataset, settings: TrainSettings, augment: Augment) -> dict[str, Any]:
+    """Everything that decides the weights, as JSON values; not comments, layout or where the data lies."""
+    places = {step.name: number for number, step in enumerate(program.steps, 1)}
     return {
         "data": {
-            "fingerprint": plan.dataset.fingerprint,
-            "classes": list(plan.dataset.classes),
-            "samples": plan.samples,
+            "fingerprint": dataset.fingerprint,
+            "classes": list(dataset.classes),
+            "samples": dataset.counts,
         },
-        "input": format_shape(program.input_shape),
-        "layers": layers,
-        "settings": settings,
+        "input": list(program.input_shape),
+        "layers": [
+            _as_json(s.call) | {"inputs": [places.get(name, 0) for name in s.inputs]} for s in program.steps
+        ],
+        "settings": as_json(vars(settings) | {"data": None, "augment": augment}),
     }
 
 
 def changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+    """A setting that a record lacks counts as not given, so a new setting leaves older runs as they were."""
     if before["data"]["fingerprint"] != now["data"]["fingerprint"]:
         yield _data_change(before["data"], now["data"])
         return  # The rest may only follow from it.
     if before["input"] != now["input"]:
-        yield f"the spec's input was {before['input']} and is now {now['input']}"
-    for number, (old, new) in enumerate(zip_longest(before["layers"], now["layers"], fillvalue="absent"), 1):
+        yield f"the spec's input was {format_shape(before['input'])} and is now {format_shape(now['input'])}"
+    for number, (old, new) in enumerate(zip_longest(before["layers"], now["layers"]), 1):
         if old != new:
-            yield f"the spec's layer {number} was {old} and is now {new}"
+            yield f"the spec's layer {number} was {_written(old, number)} and is now {_written(new, number)}"
             break
     for name in before["settings"] | now["settings"]:
-        old, new = (settings["settings"].get(name, f"no {name}") for settings in (before, now))
+        old, new = (record["settings"].get(name) for record in (before, now))
         if old != new:
-            yield f"`{old}` is now `{new}`"
+            yield f"`{setting_line(name, old)}` is now `{setting_line(name, new)}`"
+
+
+def _written(layer: Any, number: int = 0) -> str:
+    if not isinstance(layer, dict):
+        return "absent" if number else repr(layer)
+    options = ", ".join(f"{name}={_written(value)}" for name, value in sorted(layer["options"].items()))
+    return f"{layer['call']}({options})" + (
+        f" on {layer['inputs']}" if number and layer["inputs"] != [number - 1] else ""
+    )
 
 
 def _data_change(before: dict[str, Any], now: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from typing import Any
 
+from cnnspec.api.check import check_with_data
 from cnnspec.cli.spec_arguments import (
     SPEC_HELP,
     STANDARD_INPUT,
@@ -16,7 +17,7 @@ from cnnspec.cli.spec_arguments import (
     spec_options,
 )
 from cnnspec.compiler.check import CheckResult, check_spec
-from cnnspec.compiler.settings.values import TrainSettings
+from cnnspec.compiler.settings.reading import parse_value_range
 from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.drawing.summary import summary_text
 from cnnspec.drawing.terminal import paint_for, print_diagnostics, write
@@ -66,42 +67,36 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report:
-    spec, survey, data = open_spec(name), None, None
-    if arguments.data is not None:
-        from cnnspec.data.info import survey as survey_data
+    spec = open_spec(name)
 
-        survey = survey_data(arguments.data)
-        if options.classes not in (None, len(survey.classes)):
-            raise UsageError(
-                f"--classes is {options.classes}, but the data has {len(survey.classes)} classes"
-            )
-        options = options._replace(input=options.input or survey.shape, classes=len(survey.classes))
-    result = _fix(name, spec, options) if arguments.fix else check_spec(spec, options)
+    def mend(spec: Spec, options: Options) -> Spec:
+        return _fix(name, spec, options) if arguments.fix else spec
+
+    if arguments.data is not None:
+        from cnnspec.training.progress import reporter_for
+
+        stated = {"group": arguments.group, "value_range": parse_value_range(arguments.value_range)}
+        with closing(reporter_for(sys.stderr)) as aside:
+            result = check_with_data(spec, options, arguments.data, mend, aside.reading, **stated)
+    else:
+        result = check_spec(mend(spec, options), options)
+        if options.classes and result.network and result.network.classes is None:
+            from cnnspec.tasks.classification.head import head_errors
+
+            # Without data, the network may be meant as no classifier at all.
+            doubts = [d._replace(severity="warning") for d in head_errors(result.network, options.classes)]
+            result = result._replace(diagnostics=(*result.diagnostics, *doubts))
     if arguments.input and result.input_shape and result.input_shape != options.input:
         write(
             f"note: the spec's own `input {format_shape(result.input_shape)}` wins over --input", sys.stderr
         )
-    if options.classes and result.network and (survey or result.network.classes is None):
-        from cnnspec.tasks.classification.head import with_head_check
-
-        # Without data, the network may be meant as no classifier at all.
-        result = with_head_check(result, options.classes, "error" if survey else "warning")
-    if survey:
-        from cnnspec.report.data_summary import data_summary
-        from cnnspec.training.progress import reporter_for
-
-        own = result.network.train if result.network else TrainSettings()
-        group, value_range = arguments.group or own.group, arguments.value_range or own.value_range
-        shape = result.input_shape if result.ok else None
-        with closing(reporter_for(sys.stderr)) as aside:
-            data = data_summary(survey, shape, own.fit or "stretch", aside.reading, group, value_range)
     if arguments.json:
-        return result.to_json() | ({"data": data} if data else {})
-    _show(result, data, options, arguments)
+        return result.to_json()
+    _show(result, options, arguments)
     return {"ok": result.ok}
 
 
-def _fix(name: str, spec: Spec, options: Options) -> CheckResult:
+def _fix(name: str, spec: Spec, options: Options) -> Spec:
     from cnnspec.compiler.editing import fix
 
     result, mended = fix(spec, options)
@@ -109,21 +104,21 @@ def _fix(name: str, spec: Spec, options: Options) -> CheckResult:
         save_spec(name, result.spec.main.source)
     for diagnostic in mended:
         write(f"fixed {name}:{diagnostic.line}: {diagnostic.fixes[0].title}", sys.stderr)
-    return result
+    return result.spec
 
 
-def _show(result: CheckResult, data: Report | None, options: Options, arguments: argparse.Namespace) -> None:
+def _show(result: CheckResult, options: Options, arguments: argparse.Namespace) -> None:
     name, paint = result.spec.main.source.name, paint_for(sys.stdout)
     if result.network:
         width = shutil.get_terminal_size().columns
         table = summary_text(result.network, width=width, fold=not arguments.no_fold, paint=paint)
         write(f"{paint('strong', name)}\n{table}", sys.stdout)
-    if data:
+    if result.data:
         from rich.console import Console
 
         from cnnspec.report.data_summary import data_table
 
-        Console().print("", data_table(data))
+        Console().print("", data_table(result.data))
     if result.network and (result.diagnostics or len(arguments.specs) > 1):
         print()
     sys.stdout.flush()

@@ -7,7 +7,6 @@ from contextlib import closing
 
 from cnnspec.cli.spec_arguments import add_value_range
 from cnnspec.inference.evaluate import evaluate
-from cnnspec.tasks.classification.predictions import write_class_csv
 from cnnspec.training.progress import reporter_for
 
 
@@ -30,14 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(result.to_json()))
     elif arguments.csv:
-        write_class_csv(result, sys.stdout)
+        result.write_csv(sys.stdout)
     else:
-        (low, high), output = result.interval, reporter_for()
-        output.show_classes(result)
-        kind = "" if result.split == "all" else f"{result.split} "
-        output.say(
-            f"accuracy {result.accuracy:.2%} (95%: {low:.1%} to {high:.1%}), loss {result.loss:.4f}, "
-            f"on {result.samples:,} {kind}samples",
-            "bold",
-        )
+        output, kind = reporter_for(), "" if result.split == "all" else f"{result.split} "
+        output.show_classes(result.scores)
+        output.say(f"{result.summary()}, on {result.samples:,} {kind}samples", "bold")
     return 0

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from cnnspec.artifacts.folder import MODEL
 from cnnspec.cli.spec_arguments import STANDARD_INPUT
 from cnnspec.drawing.terminal import write
 from cnnspec.exporting.destination import writing
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.write(network.source)
         return 0
     with writing(
-        Path(arguments.out).expanduser(), [model, model / "model.keras", model / "config.json"]
+        Path(arguments.out).expanduser(), [model, model / MODEL, model / "config.json"], ".cnn"
     ) as draft:
         draft.write_bytes(network.source.encode())
     write(

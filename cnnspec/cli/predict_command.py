@@ -7,7 +7,7 @@ from contextlib import closing
 
 from cnnspec.cli.spec_arguments import add_value_range
 from cnnspec.drawing.terminal import write
-from cnnspec.inference.evaluate import predict
+from cnnspec.inference.predict import predict
 from cnnspec.text import printable
 from cnnspec.training.progress import reporter_for
 

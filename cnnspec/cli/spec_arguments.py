@@ -59,13 +59,4 @@ def save_spec(name: str, source: Source) -> None:
 
 def add_value_range(parser: argparse.ArgumentParser) -> None:
     help = "the value that stands for white in the data, such as 4095"
-    parser.add_argument("--value-range", type=_above_zero, metavar="N", help=help)
-
-
-def _above_zero(text: str) -> float:
-    from cnnspec.compiler.settings.reading import parse_setting
-
-    try:
-        return float(parse_setting("value_range", text))
-    except UsageError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    parser.add_argument("--value-range", metavar="N", help=help)

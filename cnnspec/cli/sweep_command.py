@@ -8,7 +8,7 @@ from pathlib import Path
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
 from cnnspec.cli.train_arguments import add_train_options, run_options, train_settings
 from cnnspec.errors import UsageError
-from cnnspec.sweeps.sweep import sweep
+from cnnspec.sweeps.sweep import run_sweep
 from cnnspec.training.progress import reporter_for
 from cnnspec.training.request import Request
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("a name is in `--set` twice; give its values together, as in width=16,32,64")
     request = Request.of(open_spec(arguments.spec), arguments.data, train_settings(arguments), **options)
     reporter = reporter_for(sys.stderr if arguments.json else None)
-    result = sweep(request, vary, arguments.trials, arguments.full, run_options(arguments), reporter)
+    result = run_sweep(request, vary, arguments.trials, arguments.full, run_options(arguments), reporter)
     if arguments.json:
         print(json.dumps(result.to_json()))
     return 0

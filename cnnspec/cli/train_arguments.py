@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from cnnspec.compiler.settings.forms import TRAIN_FORMS
-from cnnspec.training.train import RunOptions
+from cnnspec.data.readers.named import CLASS_NAMES
+from cnnspec.training.options import RunOptions
 
 _SETTINGS = [name for name in TRAIN_FORMS if name != "data"]
 
 
 def add_train_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data", metavar="D", help="cifar10, cifar100, mnist, fashion_mnist, digits, or a path"
-    )
+    parser.add_argument("--data", metavar="D", help=f"{', '.join(CLASS_NAMES)}, or a path")
     settings = parser.add_argument_group("settings", "as in `train { }`; a flag wins over the spec")
     for name in _SETTINGS:
         settings.add_argument(f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help)

@@ -5,12 +5,12 @@ import json
 import sys
 from pathlib import Path
 
+from cnnspec.api.train import start_run
 from cnnspec.cli.spec_arguments import SPEC_HELP, add_spec_options, open_spec, spec_options
 from cnnspec.cli.train_arguments import add_train_options, run_options, train_settings
 from cnnspec.training.hosts import DEFAULT_TIMEOUT, Hosts
 from cnnspec.training.progress import reporter_for
 from cnnspec.training.request import Request
-from cnnspec.training.train import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         tensorboard=arguments.tensorboard,
         hosts=Hosts.of(arguments.hosts, arguments.host_index, arguments.coordinator, arguments.host_timeout),
     )
-    finished = train(
+    finished = start_run(
         request, options, reporter_for(sys.stderr if arguments.json else None, arguments.explain)
     )
     if arguments.json:

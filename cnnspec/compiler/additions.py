@@ -32,12 +32,9 @@ def with_scaling(program: Program, scaling: Scaling | None) -> Program:
     for name, call in scaling.calls().items() if scaling else ():
         while name in taken:
             name += "_"
-        added.append(Step(name, call, (last,), program.input_shape))
+        added.append(Step(name, call, (last,), program.input_shape, name))
         last = name
-    steps = [
-        replace(step, inputs=tuple(last if n == INPUT else n for n in step.inputs)) for step in program.steps
-    ]
-    return Program(program.input_shape, (*added, *steps))
+    return Program(program.input_shape, (*added, *program.reading(last)))
 
 
 def with_momentum(program: Program, momentum: float | None) -> Program:

@@ -10,7 +10,7 @@ from cnnspec.compiler.expansion.expand import expand
 from cnnspec.compiler.expansion.walk import ASSUMED_CLASSES, StatementResult, Walk
 from cnnspec.compiler.expressions.scope import Symbols
 from cnnspec.compiler.lints import lint, lint_input
-from cnnspec.compiler.network import Network
+from cnnspec.compiler.network import DEFAULT_BATCH, Network
 from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, open_source, read_options, read_spec
 from cnnspec.ir.graph import Node
@@ -35,6 +35,8 @@ class CheckResult(NamedTuple):
     """For each statement (without its body), the shape and parameters of each time that it ran."""
     symbols: Symbols
     spec: Spec
+    data: dict[str, Any] | None = None
+    """What `check --data` says of the data, if any was given."""
 
     @property
     def ok(self) -> bool:
@@ -46,7 +48,8 @@ class CheckResult(NamedTuple):
         return self.network
 
     def to_json(self) -> dict[str, Any]:
-        found = {"diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics]}
+        found: dict[str, Any] = {"diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics]}
+        found |= {"data": self.data} if self.data else {}
         if self.network:
             return self.network.to_json() | found
         return {
@@ -155,6 +158,7 @@ def _network(walk: Walk, input_shape: Shape, layers: list[Node]) -> Network:
         train=train,
         augment=augment,
         diagnostics=(),
+        batch=train.batch or DEFAULT_BATCH,
         spec=walk.spec,
         options=options,
         symbols=walk.symbols,

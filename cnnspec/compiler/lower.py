@@ -20,7 +20,9 @@ def lower(network: Network) -> Program:
         own: list[tuple[str, ...]] = [tuple(last_step[name] for name in node.inputs)]
         for index, (call, shape, reads) in enumerate(stages):
             name = node.name if index == chief else _unique(f"{node.name}_{_suffix(call)}", taken)
-            steps.append(Step(name, call, tuple(source for back in reads for source in own[-back]), shape))
+            part = name.removeprefix(node.name).replace("_", "/", 1)
+            inputs = tuple(source for back in reads for source in own[-back])
+            steps.append(Step(name, call, inputs, shape, network.paths[node.name] + part))
             own.append((name,))
         (last_step[node.name],) = own[-1]
     return Program(network.input_shape, tuple(steps))

@@ -9,10 +9,10 @@ from xxhash import xxh3_128
 
 from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full
 from cnnspec.data.encoding.arrays import Encoding
-from cnnspec.data.info import DatasetInfo
+from cnnspec.data.info import DatasetInfo, Targets
 from cnnspec.data.readers.group_column import NO_GROUPS
 from cnnspec.data.resize import Fit
-from cnnspec.data.samples import Progress, SplitName
+from cnnspec.data.samples import SPLITS, Progress, SplitName
 from cnnspec.data.splits.dividing import divide, hold_out
 from cnnspec.data.splits.groups import grouped, without_leaks
 from cnnspec.data.splits.split import Split
@@ -44,6 +44,10 @@ class Dataset:
         return self.encoding.shape
 
     @property
+    def counts(self) -> dict[str, int]:
+        return {split: len(getattr(self, split) or ()) for split in SPLITS}
+
+    @property
     def fit(self) -> Fit:
         return self.encoding.fit
 
@@ -55,6 +59,7 @@ class Dataset:
 
 def load(
     survey: DatasetInfo,
+    targets: Targets,
     shape: Shape,
     *,
     fit: Fit = "stretch",
@@ -76,16 +81,12 @@ def load(
         raise UsageError(f"validation is a share from 0 up to 1, not {validation}")
     if "train" not in survey.samples:
         raise DataError(f"{survey.name} has no labelled training data, only a {listed(survey.samples)} split")
-    classes = survey.classes
-    if len(classes) < 2:
-        raise DataError(
-            f"{survey.name} has only one class, {listed(classes)}; a classifier needs two or more"
-        )
+    classes = targets.classes
     encoding = encoding_for(survey, tuple(shape), fit)
     encoding = replace(encoding, origin=()) if raw or format_1 else encoding
     encoding = replace(encoding, headings=()) if format_1 else encoding
-    decoded = decode(survey, encoding, classes, progress, settle_scale=True, value_range=value_range)
-    splits, notes = dict(decoded.splits), [*decoded.notes, *_unlearnable(survey, decoded)]
+    decoded = decode(survey, encoding, targets, progress, settle_scale=True, value_range=value_range)
+    splits, notes = dict(decoded.splits), [*decoded.notes, *_unlearnable(targets, decoded)]
     if format_1:
         group = NO_GROUPS
     else:
@@ -111,10 +112,10 @@ def load(
     )
 
 
-def _unlearnable(survey: DatasetInfo, decoded: Decoded) -> list[str]:
-    trained = set(np.unique(decoded.splits["train"].labels).tolist())
-    untrained = [name for number, name in enumerate(survey.classes) if number not in trained]
-    if untrained and (len(trained) < 2 or len(trained) < len(np.unique(survey.labels["train"]))):
+def _unlearnable(targets: Targets, decoded: Decoded) -> list[str]:
+    trained = set(np.unique(decoded.splits["train"].strata).tolist())
+    untrained = [name for number, name in enumerate(targets.classes) if number not in trained]
+    if untrained and (len(trained) < 2 or len(trained) < len(np.unique(targets.strata["train"]))):
         reasons = (f"{name} ({reason})" for name, reason in decoded.unreadable.items())
         raise DataError(f"no training sample of {listed(untrained)} can be read. {listed(reasons)}".strip())
     return [f"These classes have no training samples, so cannot be learned: {listed(untrained)}."] * bool(
@@ -123,7 +124,7 @@ def _unlearnable(survey: DatasetInfo, decoded: Decoded) -> list[str]:
 
 
 def _require_own_samples(before: Split, after: Split, classes: Sequence[str], group: str | None) -> None:
-    if len(lost := np.setdiff1d(before.labels, after.labels)):
+    if len(lost := np.setdiff1d(before.strata, after.strata)):
         way_out = "" if group == NO_GROUPS else ", or say `group none` if they are not truly alike"
         raise DataError(
             f"every training sample of {listed(classes[number] for number in lost)} is shared with the "
@@ -166,7 +167,7 @@ def _complete(
 
 
 def _untested(splits: Mapping[SplitName, Split], classes: Sequence[str]) -> list[str]:
-    names = [classes[number] for number in np.setdiff1d(splits["train"].labels, splits["test"].labels)]
+    names = [classes[number] for number in np.setdiff1d(splits["train"].strata, splits["test"].strata)]
     return [f"These classes have too few distinct samples or groups to be tested: {listed(names)}."] * bool(
         names
     )
@@ -175,5 +176,8 @@ def _untested(splits: Mapping[SplitName, Split], classes: Sequence[str]) -> list
 def fingerprint(splits: Mapping[SplitName, Split], classes: Sequence[str]) -> str:
     digest = xxh3_128(json.dumps([classes, {name: len(split) for name, split in splits.items()}]).encode())
     for split in splits.values():
-        digest.update(split.keys.astype("<u8").tobytes() + split.labels.astype("<i4").tobytes())
+        digest.update(
+            split.keys.astype("<u8").tobytes()
+            + split.targets.astype(split.targets.dtype.newbyteorder("<")).tobytes()
+        )
     return digest.hexdigest()

@@ -1,6 +1,6 @@
 """Decodes the data's own splits, fitted to a model's input and on its scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from cnnspec.data.encoding.arrays import Encoding, origin_of, store_array
 from cnnspec.data.encoding.headings import by_heading, model_order
 from cnnspec.data.encoding.scale import Scale
 from cnnspec.data.images.cache import sizes_in_words, store_images
-from cnnspec.data.info import DatasetInfo
+from cnnspec.data.info import DatasetInfo, Targets
 from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.resize import FIT_VERBS, Fit, fitted_shape, layout_of
 from cnnspec.data.samples import Array, ArraySamples, ImageFiles, Progress, Samples, SplitName
@@ -18,8 +18,7 @@ from cnnspec.data.storage import Stored
 from cnnspec.data.values import Depth, fits_bytes, measure
 from cnnspec.errors import DataError, UsageError
 from cnnspec.shapes import Shape
-from cnnspec.tasks.classification.labels import is_number, match_classes
-from cnnspec.text import counted, listed, printable
+from cnnspec.text import counted, listed
 
 _NAMED_FILES = 20
 
@@ -52,14 +51,14 @@ def encoding_for(survey: DatasetInfo, shape: Shape, fit: Fit) -> Encoding:
 def decode(
     survey: DatasetInfo,
     encoding: Encoding,
-    classes: Sequence[str],
+    targets: Targets,
     progress: Progress | None,
     *,
     settle_scale: bool,
     value_range: float | None = None,
 ) -> Decoded:
     """With `settle_scale`, the first split sets the scale; otherwise it is that of `encoding`."""
-    numbers, notes = _renumbering(survey.classes, classes)
+    notes = list(targets.notes)
     sources: dict[SplitName, Samples] = dict(survey.samples)
     for name, samples in survey.samples.items():
         if isinstance(samples, ArraySamples):
@@ -77,8 +76,10 @@ def decode(
         if settle_scale and not splits:
             encoding = _settled(encoding, ranges, isinstance(samples, ImageFiles), value_range)
             notes.append(_scale_note(encoding, ranges, value_range))
-        labels, identities = numbers[survey.labels[name][usable]], stored.identities[usable]
-        split = Split(labels, encoding.shape, samples, stored, usable, np.ones(len(usable)), identities)
+        own = targets.values[name][usable], targets.strata[name][usable]
+        split = Split(
+            *own, encoding.shape, samples, stored, usable, np.ones(len(usable)), stored.identities[usable]
+        )
         splits[name] = replace(split, factors=encoding.factors(samples, ranges, split.name, value_range))
         notes += encoding.scaling_notes(splits[name].factors)
         notes += encoding.array_notes(samples) if isinstance(samples, ArraySamples) else []
@@ -98,7 +99,7 @@ def in_full(split: Split, encoding: Encoding, progress: Progress | None) -> Spli
     if not isinstance(split.samples, ImageFiles) or reduced is None or not reduced[split.positions].any():
         return split
     files = ImageFiles(split.samples.root, [split.name(index) for index in range(len(split))])
-    stored = store_images(files, encoding, "scored", progress, quick=False)
+    stored = store_images(files, encoding.picture_shape, encoding.fit, "scored", progress, quick=False)
     whole = replace(split, samples=files, stored=stored, positions=np.arange(len(split)))
     return whole.subset(stored.usable)
 
@@ -107,10 +108,14 @@ def _store(
     sources: Mapping[SplitName, Samples], encoding: Encoding, progress: Progress | None
 ) -> dict[SplitName, Stored]:
     ranges = {name: measure(each) for name, each in sources.items() if isinstance(each, ArraySamples)}
+    if len(ranges) < len(sources):
+        encoding.require_image_input()
     # One type for all, so that equal samples of two splits have equal hashes.
     as_bytes = all(fits_bytes(each).all() for each in ranges.values())
     return {
-        name: store_images(samples, encoding, name, progress, quick=name != "test")
+        name: store_images(
+            samples, encoding.picture_shape, encoding.fit, name, progress, quick=name != "test"
+        )
         if isinstance(samples, ImageFiles)
         else store_array(samples, encoding, ranges[name], as_bytes, progress)
         for name, samples in sources.items()
@@ -141,18 +146,3 @@ def _scale_note(encoding: Encoding, ranges: Array, stated: float | None) -> str:
 
 def _with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
     return listed((f"{name} ({reason})" for name, reason in problems.items()), most)
-
-
-def _renumbering(own: Sequence[str], classes: Sequence[str]) -> tuple[Array, list[str]]:
-    places = match_classes(own, classes)
-    if len(places) == len(own):
-        return np.array([places[name] for name in own], np.int32), []
-    # Only the full run 0..N-1 is safe to read as places: labels that start at 1 would all be off by one.
-    if list(own) == [str(number) for number in range(len(classes))] and not any(map(is_number, classes)):
-        note = f"The labels are numbers, read in the model's order of classes: 0 is {printable(classes[0])}."
-        return np.arange(len(classes), dtype=np.int32), [note]
-    unknown = (name for name in own if name not in places)
-    raise DataError(
-        f"the data has classes that the model does not know: {listed(unknown)}. "
-        f"Classes match by name, and the model's are {listed(classes, 10)}"
-    )

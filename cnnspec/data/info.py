@@ -1,4 +1,4 @@
-"""A first look at data: its classes, counts and shape, without decoding it."""
+"""A first look at data: its splits, labels and shape, without decoding it."""
 
 import difflib
 import os
@@ -6,39 +6,45 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from cnnspec.data.images.reading import usual_shape
 from cnnspec.data.readers.arrays import read_arrays
 from cnnspec.data.readers.discovery import read_path
 from cnnspec.data.readers.named import CLASS_NAMES, Download, named_set, read_named
 from cnnspec.data.resize import layout_of
-from cnnspec.data.samples import SPLITS, Array, ImageFiles, RawDataset, Samples, SplitName
+from cnnspec.data.samples import SPLITS, Array, ImageFiles, RawDataset, RawSplit, Samples, SplitName
 from cnnspec.errors import DataError
 from cnnspec.shapes import Shape
-from cnnspec.tasks.classification.labels import (
-    class_numbers,
-    distinct_labels,
-    in_order,
-    is_number,
-    match_classes,
-)
-from cnnspec.text import counted, listed
+from cnnspec.text import counted
+
+IMBALANCED = 3
+"""The ratio of the largest class to the smallest from which imbalance is worth a word."""
+
+
+class Targets(NamedTuple):
+    """What a task makes of the labels, for each split."""
+
+    values: Mapping[SplitName, Array]
+    strata: Mapping[SplitName, Array]
+    """A place among `classes` for each sample. Every split that is made gets its share of each."""
+    classes: tuple[str, ...]
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class DatasetInfo:
     name: str
-    classes: tuple[str, ...]
-    samples: Mapping[SplitName, Samples]
+    splits: Mapping[SplitName, RawSplit]
     """The labelled splits that the data brings; data with no splits is all `train`."""
-    labels: Mapping[SplitName, Array]
-    columns: Mapping[SplitName, Mapping[str, Sequence[str]]]
-    """What else the data says of each sample, by heading."""
+    class_names: tuple[str, ...]
+    """What a named set's class numbers stand for."""
     notes: tuple[str, ...]
     missing: Mapping[str, str]
+
+    @property
+    def samples(self) -> dict[SplitName, Samples]:
+        return {name: split.samples for name, split in self.splits.items()}
 
     @property
     def counts(self) -> dict[SplitName, int]:
@@ -74,8 +80,7 @@ def survey(source: Any, *, download: Download | None = None) -> DatasetInfo:
     """
     name, found = find(source, download)
     notes = list(found.notes)
-    samples: dict[SplitName, Samples] = {}
-    written: dict[SplitName, Array] = {}
+    splits: dict[SplitName, RawSplit] = {}
     for split in SPLITS:
         part = found.parts.get(split)
         if part is None or not len(part.samples):
@@ -86,30 +91,7 @@ def survey(source: Any, *, download: Download | None = None) -> DatasetInfo:
                 "out of scoring; `cnnspec predict` can label it."
             )
         else:
-            samples[split], written[split] = part.samples, part.labels
-    if not samples:
+            splits[split] = part
+    if not splits:
         raise DataError(" ".join([f"{name} has no labelled samples.", *found.notes]))
-    if name in CLASS_NAMES:
-        classes = CLASS_NAMES[name]
-        labels = {split: numbers.astype(np.int32) for split, numbers in written.items()}
-    else:
-        classes = _classes(written)
-        labels = {split: class_numbers(each, classes) for split, each in written.items()}
-    columns = {split: found.parts[split].columns for split in samples}
-    return DatasetInfo(name, classes, samples, labels, columns, tuple(notes), found.missing)
-
-
-def _classes(written: Mapping[SplitName, Array]) -> tuple[str, ...]:
-    (first, own), *others = ((split, distinct_labels(labels)) for split, labels in written.items())
-    classes = in_order(own)
-    for split, names in others:
-        known = match_classes(names, classes)
-        unknown = [name for name in names if name not in known]
-        # A small sample of numbered classes may lack one by chance; a name that differs is a mistake.
-        if unknown and not (known and all(map(is_number, [*classes, *unknown]))):
-            raise DataError(
-                f"the {split} split has classes that the {first} split lacks: {listed(unknown)}. "
-                f"Classes match by name, and those of the {first} split are {listed(classes, 10)}"
-            )
-        classes = in_order([*classes, *unknown])
-    return classes
+    return DatasetInfo(name, splits, CLASS_NAMES.get(name, ()), tuple(notes), found.missing)

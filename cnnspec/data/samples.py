@@ -131,9 +131,10 @@ Samples = ArraySamples | ImageFiles
 class RawSplit:
     samples: Samples
     labels: Array | None
-    """One a sample, numbers or text; None where the data gives none."""
+    """As they are written, with a row for each sample; None where the data gives none."""
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What else the data says of each sample, such as its patient, by heading."""
+    labels_origin: str = "the labels"
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ import platformdirs
 
 from cnnspec.data.samples import Array
 from cnnspec.errors import DataError
+from cnnspec.files import PARTIAL
 from cnnspec.shapes import Shape
 
 MEMORY_BYTES = 256 << 20
@@ -100,8 +101,8 @@ def room_for(size: int) -> Path:
 
 def forget_unused(folder: Path) -> None:
     # The folder may be one that the user chose, so only names of our own making are touched.
-    for suffix in ("pixels", "unfinished", "pairs"):
-        for path in folder.glob(f"{'[0-9a-f]' * 32}.{suffix}"):
+    for prefix, suffix in (("", "pixels"), ("", "pairs"), (f"{PARTIAL}cache-", "pixels")):
+        for path in folder.glob(f"{prefix}{'[0-9a-f]' * 32}.{suffix}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                     path.unlink()

@@ -10,30 +10,31 @@ import subprocess
 import sys
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from cnnspec.errors import RunError, UsageError
 from cnnspec.layers.base import Layer
 from cnnspec.layers.registry import BUILT_IN, layer_words
 from cnnspec.training.hosts import Hosts
+from cnnspec.training.options import RunOptions
 from cnnspec.training.progress import LineReporter
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run, open_run
-
-if TYPE_CHECKING:
-    from cnnspec.training.train import RunOptions
 
 _SECONDS_TO_LEAVE = 10
 # How Gloo, NCCL and the coordination service speak of a peer that is gone.
 _SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "heartbeat", "distributed service", "unavailable")
 
 
-def supervise(request: Request, options: "RunOptions", hosts: Hosts, reporter: Reporter) -> Run:
+def supervise(request: Request, options: RunOptions, reporter: Reporter) -> Run:
+    hosts = options.hosts
+    assert hosts
     request.data_source(request.header().train)  # A slip that every host shares is told without waiting.
     task = pickle.dumps((_own_layers(request), request, options, hosts.own_address(), _explains(reporter)))
     with tempfile.TemporaryFile() as log, _start(hosts, log) as child:
@@ -168,4 +169,6 @@ def _unwritten_run(files: dict[str, bytes]) -> Run:
     scratch = tempfile.TemporaryDirectory(prefix="cnnspec-")
     for name, content in files.items():
         Path(scratch.name, name).write_bytes(content)
-    return replace(open_run(scratch.name), folder=None, open_model=lambda: open_run(scratch.name).model)
+    run = replace(open_run(scratch.name), folder=None)
+    weakref.finalize(run.trained, scratch.cleanup)
+    return run

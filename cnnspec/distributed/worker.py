@@ -13,19 +13,17 @@ from typing import IO, Any
 from rich.console import Console
 from rich.text import Text
 
-from cnnspec.artifacts.card import add_card
-from cnnspec.artifacts.folder import METRICS, RunFolder
+from cnnspec.artifacts.folder import METRICS, MODEL, RunFolder
 from cnnspec.errors import CnnspecError, FrameworkError
 from cnnspec.layers.registry import register_layer
 from cnnspec.runtime.process import take_process
 from cnnspec.runtime.startup import explaining_failure, noting_gpu_faults
+from cnnspec.training.options import RunOptions
 from cnnspec.training.process_group import ProcessGroup
 from cnnspec.training.progress import LineReporter
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run
-from cnnspec.training.train import RunOptions, take_part
-
-_MODEL = "model.keras"
+from cnnspec.training.train import train_on_host
 
 
 class _Relay(LineReporter):
@@ -53,16 +51,15 @@ def _files_of(run: Run) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(prefix="cnnspec-") as scratch:
         path = run.folder or Path(scratch)
         if not run.folder:
-            run.model.save(path / _MODEL)
-            add_card(path / _MODEL, run.card)
+            run.trained.save(RunFolder(path))
             RunFolder(path).write_json(METRICS, run.metrics)
-        return {name: (path / name).read_bytes() for name in (_MODEL, METRICS)}
+        return {name: (path / name).read_bytes() for name in (MODEL, METRICS)}
 
 
 def _outcome(group: ProcessGroup, run: Run | None) -> Path | dict[str, bytes]:
     """Every host returns the tested model, though only host 0 has a folder."""
     own = _files_of(run) if run else {}
-    files = {name: group.bytes_from_leader(own.get(name, b"")) for name in (_MODEL, METRICS)}
+    files = {name: group.bytes_from_leader(own.get(name, b"")) for name in (MODEL, METRICS)}
     return run.folder if run and run.folder else files
 
 
@@ -77,25 +74,26 @@ def main() -> None:
         register_layer(kind)
     relay = _Relay(pipe, explain)
     try:
-        _take_part(request, options, own_address, relay)
+        _join_and_train(request, options, own_address, relay)
     except FrameworkError as error:
         relay.send("outcome", error)
     except KeyboardInterrupt:
         relay.send("outcome", KeyboardInterrupt())
 
 
-def _take_part(request: Request, options: RunOptions, own_address: str, relay: _Relay) -> None:
-    assert options.hosts
+def _join_and_train(request: Request, options: RunOptions, own_address: str, relay: _Relay) -> None:
+    hosts = options.hosts
+    assert hosts
     with explaining_failure():
-        from cnnspec.runtime import rendezvous as rendezvous
+        from cnnspec.runtime import rendezvous
 
     relay.send("waiting")
     with noting_gpu_faults():
-        rendezvous.join(options.hosts, own_address)
+        rendezvous.join(hosts.address, hosts.count, hosts.index, own_address, hosts.timeout, hosts.silence)
     relay.send("met")
-    group = ProcessGroup(options.hosts.index, rendezvous.gather)
+    group = ProcessGroup(hosts.index, rendezvous.gather)
     try:
-        relay.send("outcome", _outcome(group, take_part(group, request, options, relay)))
+        relay.send("outcome", _outcome(group, train_on_host(request, options, relay, group)))
     except (CnnspecError, OSError) as error:
         relay.send("outcome", error)
     # Host 0 takes the coordinator with it, which would abort a host that had not yet reported.

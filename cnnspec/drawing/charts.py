@@ -1,7 +1,7 @@
 """Line charts as inline SVG, for the pages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cnnspec.drawing.html import text
@@ -16,10 +16,12 @@ class Curve(NamedTuple):
     points: Sequence[tuple[float, float]]
     """(epoch, value)"""
 
+    @staticmethod
+    def of(label: str, history: Sequence[Mapping[str, float]], key: str) -> "Curve":
+        return Curve(label, [(row["epoch"], row[key]) for row in history])
 
-def line_chart(
-    title: str, curves: Sequence[Curve], *, percent: bool = False, marked: int | None = None
-) -> str:
+
+def line_chart(title: str, curves: Sequence[Curve], percent: bool = False, marked: int | None = None) -> str:
     """Values by epoch, with a legend. `marked` draws a line at that epoch."""
     curves = [Curve(label, [p for p in points if math.isfinite(p[1])]) for label, points in curves]
     epochs, values = zip(*([point for curve in curves for point in curve.points] or [(1, 0)]), strict=True)

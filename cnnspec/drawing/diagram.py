@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from cnnspec.compiler.network import Network
 from cnnspec.ir.graph import Node
+from cnnspec.ir.network_graph import NetworkGraph
 from cnnspec.ir.program import INPUT
 from cnnspec.layers.base import Stage
 from cnnspec.shapes import format_shape
@@ -37,7 +37,7 @@ class _Place(NamedTuple):
 class _Sheet:
     """Where each box is, once the rows are dealt into columns."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkGraph) -> None:
         self.places, self.taken = _place(network.layers)
         self.starts = _column_starts(network.layers, self.places)
         rows = max(place.row for place in self.places.values()) + 1
@@ -56,7 +56,7 @@ class _Sheet:
         return self.lefts[column] + _MARGIN + lane * _LANE, _MARGIN + (row - self.starts[column]) * _ROW
 
 
-def diagram_svg(network: Network) -> str:
+def diagram_svg(network: NetworkGraph) -> str:
     sheet = _Sheet(network)
     rails: dict[str, int] = {}
     parts = [_edge(sheet, source, node.name, rails) for node in network.layers for source in node.inputs]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from cnnspec.compiler.network import Network
 from cnnspec.ir.graph import Frame, Node
+from cnnspec.ir.network_graph import NetworkGraph
 from cnnspec.ir.program import INPUT
 from cnnspec.language.diagnostics import Paint, unpainted
 from cnnspec.shapes import Shape, format_shape
@@ -27,8 +27,18 @@ class SummaryRow(NamedTuple):
     label: str
     nodes: Sequence[Node]
 
+    @property
+    def params(self) -> int:
+        return sum(node.params for node in self.nodes)
 
-def summary_text(network: Network, *, width: int = 80, fold: bool = True, paint: Paint = unpainted) -> str:
+    @property
+    def macs(self) -> int:
+        return sum(node.macs for node in self.nodes)
+
+
+def summary_text(
+    network: NetworkGraph, *, width: int = 80, fold: bool = True, paint: Paint = unpainted
+) -> str:
     rows = summary_rows(network.layers, fold=fold)
     lines = _table(network.input_shape, rows, width, paint)
     totals = {
@@ -99,7 +109,7 @@ def _field(node: Node) -> str:
 
 
 def _cells(input_shape: Shape, rows: Sequence[SummaryRow], *, short: bool) -> list[tuple[str, ...]]:
-    costs = [(sum(node.params for node in row.nodes), sum(node.macs for node in row.nodes)) for row in rows]
+    costs = [(row.params, row.macs) for row in rows]
     all_params, all_macs = map(sum, zip(*costs, strict=True))
     cells: list[tuple[str, ...]] = [_HEADINGS, ("input", format_shape(input_shape), "", "", "", "", "")]
     for row, (params, macs) in zip(rows, costs, strict=True):

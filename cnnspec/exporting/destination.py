@@ -1,20 +1,20 @@
 """Where a result goes: never over what it was made from, and whole or not at all."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from cnnspec.artifacts.folder import RECORD, RUN_FILES, RunFolder
 from cnnspec.errors import CnnspecError, UsageError
+from cnnspec.files import replacing
 
 _SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
 @contextmanager
-def writing(path: Path, sources: Iterable[Path], name: str = "draft", folder: bool = False) -> Iterator[Path]:
-    """A path called `name` to write to, which takes the place of `path` if no error is raised."""
-    real = path.resolve()
+def writing(path: Path, sources: Iterable[Path], suffix: str) -> Iterator[Path]:
+    """A path with this suffix to write to, which then takes the place of `path`. No suffix: a folder."""
+    real, folder = path.resolve(), not suffix
     if real.name in RUN_FILES and RunFolder(real.parent).has(RECORD):
         raise UsageError(f"writing to {path} would overwrite a file of that run; choose another path")
     if real.exists():
@@ -29,11 +29,7 @@ def writing(path: Path, sources: Iterable[Path], name: str = "draft", folder: bo
             raise UsageError(f"{path} holds more than a SavedModel; choose a new or empty folder")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=real.parent, prefix=".cnnspec-") as scratch:
-            draft = Path(scratch, name)
+        with replacing(real, suffix) as draft:
             yield draft
-            if real.is_dir():
-                real.replace(Path(scratch, "replaced"))
-            draft.replace(real)
     except OSError as error:
         raise CnnspecError(f"cannot write {path}: {error.strerror or error}") from error

@@ -34,12 +34,12 @@ def scoring_split(
     name: SplitName = next(name for name in reversed(SPLITS) if name in survey.samples)
     # A format 1 run took its test samples out of the training split even beside a validation split.
     if name == "test" or card.format > 1:
-        survey = replace(survey, samples={name: survey.samples[name]})
+        survey = replace(survey, splits={name: survey.splits[name]})
     decoded = decode(
-        survey, card.encoding, card.classes, progress, settle_scale=False, value_range=value_range
+        survey, card.encoding, card.task.encode(survey), progress, settle_scale=False, value_range=value_range
     )
     notes, is_same = list(decoded.notes), fingerprint(decoded.splits, card.classes) == card.data_fingerprint
-    column = card.group if card.group in ("none", *survey.columns[name]) else None
+    column = card.group if card.group in ("none", *survey.splits[name].columns) else None
     splits = decoded.splits if card.format == 1 else grouped(decoded.splits, survey, column).splits
     split, called = splits[name], "all" if name == "train" else str(name)
     seen = _seen(split, card, exactly=is_same)

@@ -9,43 +9,41 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.data.decoding import decode, encoding_for
-from cnnspec.data.info import DatasetInfo
-from cnnspec.data.resize import Fit
+from cnnspec.data.info import IMBALANCED, DatasetInfo
 from cnnspec.data.samples import Progress
 from cnnspec.data.splits.groups import grouped, shared_samples, without_leaks
 from cnnspec.shapes import Shape, format_shape
+from cnnspec.tasks.base import Task
 from cnnspec.text import counted, printable
 
-IMBALANCED = 3
-"""The ratio of the largest class to the smallest from which imbalance is worth a word."""
 _MOST_ROWS = 20
 
 
 def data_summary(
     survey: DatasetInfo,
-    shape: Shape | None = None,
-    fit: Fit = "stretch",
+    task: Task,
+    shape: Shape | None,
+    settings: TrainSettings,
     progress: Progress | None = None,
-    group: str | None = None,
-    value_range: float | None = None,
 ) -> dict[str, Any]:
     """Reads all of the data as training would, and describes it as JSON.
 
-    Pass the network's input `shape` and the spec's `fit`: data that cannot be fitted to it raises DataError,
-    and the images decoded here are then cached for `train`.
+    Data that cannot be fitted to the input `shape` raises DataError. Decoded images are cached for `train`.
     """
-    encoding = encoding_for(survey, tuple(shape or survey.shape), fit)
-    decoded = decode(survey, encoding, survey.classes, progress, settle_scale=True, value_range=value_range)
-    found = grouped(decoded.splits, survey, group)
+    encoding, targets = (
+        encoding_for(survey, shape or survey.shape, settings.fit or "stretch"),
+        task.encode(survey),
+    )
+    decoded = decode(survey, encoding, targets, progress, settle_scale=True, value_range=settings.value_range)
+    found = grouped(decoded.splits, survey, settings.group)
     splits = found.splits
-    counts = {
-        name: np.bincount(split.labels, minlength=len(survey.classes)) for name, split in splits.items()
-    }
+    counts = {name: np.bincount(split.strata, minlength=len(task.classes)) for name, split in splits.items()}
     training = next(iter(counts.values()))
     imbalance = float(training.max() / training[training > 0].min())
     notes = [*decoded.notes, *without_leaks(found).notes]
-    if empty := [name for name, count in zip(survey.classes, training, strict=True) if not count]:
+    if empty := [name for name, count in zip(task.classes, training, strict=True) if not count]:
         notes.append(f"No readable training samples in: {printable(', '.join(empty))}.")
     if imbalance >= IMBALANCED:
         notes.append(
@@ -61,10 +59,10 @@ def data_summary(
     return {
         "name": survey.name,
         "shape": list(survey.shape),
-        "classes": list(survey.classes),
+        "classes": list(task.classes),
         "samples": {name: len(split) for name, split in splits.items()},
         "class_counts": {
-            name: dict(zip(survey.classes, c.tolist(), strict=True)) for name, c in counts.items()
+            name: dict(zip(task.classes, c.tolist(), strict=True)) for name, c in counts.items()
         },
         "sizes": sizes,
         "value_range": decoded.encoding.peak,

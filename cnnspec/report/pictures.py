@@ -1,7 +1,6 @@
 """Samples, filters and feature maps as small pictures inside a page."""
 
 from base64 import b64encode
-from collections.abc import Iterable
 from io import BytesIO
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cnnspec.data.samples import Array
-from cnnspec.drawing.html import text
 
 _LARGEST_SIDE = 128
 _SMOOTH_FROM = 48
@@ -19,46 +17,39 @@ _NEGATIVE_TO_POSITIVE = np.array([[37, 99, 201], [255, 255, 255], [194, 47, 47]]
 _LOW_TO_HIGH = np.array([[13, 17, 56], [110, 40, 130], [225, 90, 80], [252, 235, 150]])
 
 
-class FirstLayer(NamedTuple):
-    name: str
-    filters: Array
-    """(filters, *kernel, channels), or (units, inputs) for a dense layer."""
-    maps: Array
-    """(filters, *sides, 1), for one sample."""
+class Picture(NamedTuple):
+    source: str
+    """A `data:` address."""
+    description: str
+    is_smooth: bool
 
 
-def sample_picture(values: Array, peak: float | None, description: str) -> str:
+def sample_picture(values: Array, peak: float | None, description: str) -> Picture:
     """An image as it is, a volume by its middle slice, and a signal or vector as a plot."""
     values = _middle_slice(values.astype(np.float32))
     if values.ndim < 3:
-        return _tag(_plot(values), description)
+        return _encoded(_plot(values), description)
     shares = values / peak if peak else _stretched(values)
-    return _tag(_image(255 * shares[..., : 3 if values.shape[-1] >= 3 else 1]), description)
+    return _encoded(_image(255 * shares[..., : 3 if values.shape[-1] >= 3 else 1]), description)
 
 
-def filter_picture(kernel: Array, description: str) -> str:
+def filter_picture(kernel: Array, description: str) -> Picture:
     """In colour for three channels; otherwise their mean, blue below zero and red above."""
     kernel = _middle_slice(kernel)
     if kernel.ndim < 3:
-        return _tag(_plot(kernel), description)
+        return _encoded(_plot(kernel), description)
     if kernel.shape[-1] != 3:
         kernel = kernel.mean(axis=-1)
     shares = 0.5 + kernel / (2 * float(np.abs(kernel).max()) or 1)
-    return _tag(
+    return _encoded(
         _image(255 * shares if kernel.ndim == 3 else _shaded(shares, _NEGATIVE_TO_POSITIVE)), description
     )
 
 
-def map_picture(values: Array, description: str) -> str:
+def map_picture(values: Array, description: str) -> Picture:
     values = _middle_slice(values)
     drawn = _plot(values) if values.ndim < 3 else _image(_shaded(_stretched(values[..., 0]), _LOW_TO_HIGH))
-    return _tag(drawn, description)
-
-
-def gallery(figures: Iterable[tuple[str, str]]) -> str:
-    """Pictures with their captions, both HTML."""
-    cells = (f"<figure>{picture}<figcaption>{caption}</figcaption></figure>" for picture, caption in figures)
-    return f'<div class="gallery">{"".join(cells)}</div>'
+    return _encoded(drawn, description)
 
 
 def _middle_slice(values: Array) -> Array:
@@ -92,10 +83,8 @@ def _plot(values: Array) -> Image.Image:
     return image.quantize(8)
 
 
-def _tag(image: Image.Image, description: str) -> str:
+def _encoded(image: Image.Image, description: str) -> Picture:
     smooth = max(image.size) >= _SMOOTH_FROM
     kind, file = "jpeg" if smooth and image.mode != "P" else "png", BytesIO()
     image.save(file, kind, quality=88)
-    source = f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
-    words = text(description)
-    return f'<img{" class=smooth" * smooth} alt="{words}" title="{words}" src="{source}">'
+    return Picture(f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}", description, smooth)

@@ -7,10 +7,7 @@ from math import prod
 import numpy as np
 
 from cnnspec.compiler.settings.values import Augment
-from cnnspec.runtime.forward import Tensor
-from cnnspec.runtime.framework import keras
-
-ops = keras.ops
+from cnnspec.runtime.ops import Tensor, ops
 
 _NOISE_STARTS = 1 << 18
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 from cnnspec.runtime.framework import channels_last, keras
@@ -35,6 +37,22 @@ def all_layers(model: Any) -> list[Any]:
     return [inner for layer in model.layers for inner in getattr(layer, "layers", [layer])]
 
 
+def variable_paths(model: Any, program: Program) -> dict[int, str]:
+    """The path of each of the model's variables, by its `id`."""
+    layers, paths = {layer.name: layer for layer in all_layers(model)}, {}
+    for step in program.steps:
+        names = [variable.name for variable in layers[step.name].variables]
+        for place, variable in enumerate(layers[step.name].variables):
+            # A layer that holds other layers may have several variables of one name.
+            paths[id(variable)] = f"{step.path}/{variable.name}{names[:place].count(variable.name) or ''}"
+    return paths
+
+
+def weights_of(model: Any, program: Program) -> dict[str, Any]:
+    paths = variable_paths(model, program)
+    return {paths[id(weight)]: np.asarray(weight.numpy()) for weight in model.weights}
+
+
 def _depth(program: Program) -> int:
     depths = {INPUT: 0}
     for step in program.steps:
@@ -48,7 +66,7 @@ def _unwrapped(tensors: list[Any]) -> Any:
 
 def _apply(steps: Sequence[Step], outputs: dict[str, Any]) -> None:
     for step in steps:
-        layer = construct(step.call, name=step.name)
+        layer = construct(step.call, name=step.name, **({"trainable": False} if step.frozen else {}))
         outputs[step.name] = layer(_unwrapped([outputs[name] for name in step.inputs]))
 
 

@@ -20,7 +20,6 @@ from cnnspec.runtime.startup import environment, is_alone, silenced_stderr
 
 # Of the largest output. Converters reorder float32 sums; a wrong operation is off by far more.
 _TOLERANCE = 0.01
-_NAMES = {"onnx": "ONNX", "litert": "LiteRT", "savedmodel": "SavedModel"}
 
 # The converters keep their work in globals.
 _converting = threading.Lock()
@@ -42,27 +41,22 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def write_model(model: Any, to: str, path: Path, largest_input: float) -> None:
-    if to == "keras":
-        model.save(path)
-        return
+def convert(model: Any, to: str, path: Path, largest_input: float) -> None:
     sample = np.random.default_rng(0).uniform(0, largest_input, (1, *model.input_shape[1:])).astype("float32")
     with _converting, _quiet():
         try:
             with channels_last(), seeded(0):
                 expected = keras.ops.convert_to_numpy(model(sample, training=False))
-                result = {"onnx": _onnx, "litert": _litert, "savedmodel": _saved_model}[to](
+                result = {"ONNX": _onnx, "LiteRT": _litert, "SavedModel": _saved_model}[to](
                     model, path, sample
                 )
         except OSError:
             raise
         except Exception as error:  # Each converter and runtime has kinds of its own.
-            raise ExportError(f"this network cannot be exported to {_NAMES[to]}: {_reason(error)}") from error
+            raise ExportError(f"this network cannot be exported to {to}: {_reason(error)}") from error
     if not np.allclose(result, expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max() + 1e-6):
         difference = np.abs(result - expected).max()
-        raise ExportError(
-            f"the {_NAMES[to]} model's outputs are {difference:.2g} off Keras's, so it was not kept"
-        )
+        raise ExportError(f"the {to} model's outputs are {difference:.2g} off Keras's, so it was not kept")
 
 
 def _reason(error: Exception) -> str:

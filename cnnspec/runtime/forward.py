@@ -8,18 +8,8 @@ from cnnspec.compiler.rewrites.draft import MAX_POOLS, is_observed, owner_of
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.runtime.build import all_layers, construct
 from cnnspec.runtime.framework import channels_last, keras
+from cnnspec.runtime.ops import Context, Tensor, ops
 from cnnspec.shapes import Shape
-
-Tensor = Any
-ops = keras.ops
-
-
-class Context(NamedTuple):
-    training: bool
-    mask: Sequence[Tensor]
-    """For each shard, 1 for a sample and 0 for the filler that completes a short batch."""
-    count: Tensor
-
 
 Kernel = Callable[[Sequence[Tensor], Context], list[Tensor]]
 
@@ -74,6 +64,8 @@ class Forward:
             return TiledMaxPool(step.output_shape, **step.call.options)
         if step.call != self._calls.get(step.name):
             layer = self._twin(step, layer, shapes)
+        if step.call.target == BATCH_NORM and step.frozen:
+            return lambda shards, _: [layer(x, training=False) for x in shards]
         if step.call.target == BATCH_NORM:
             return _stock_batch_norm(layer, self._has_filler)
         return lambda shards, context: [layer(x, training=context.training) for x in shards]

@@ -7,20 +7,17 @@ override them for the calling thread only.
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from types import FunctionType
 from typing import Any
 
+from cnnspec.runtime import private
 from cnnspec.runtime.startup import quiet_start
 
 with quiet_start():
     import keras
-    from keras.src.backend.common import global_state
-    from keras.src.random import seed_generator
-    from keras.src.utils import io_utils
 
     # TensorFlow reads its settings, and logs, when it first touches a device.
     keras.ops.zeros(1)
@@ -52,18 +49,6 @@ def _overriding(name: str, value: object) -> Iterator[None]:
         setattr(_own, name, before)
 
 
-def _make_overridable(name: str) -> None:
-    """Keras's modules each import the getter by name, so it is changed in place and not replaced."""
-    getter = getattr(keras.config, name)
-    shared = FunctionType(getter.__code__, getter.__globals__)
-
-    def by_thread(read: Callable[[], str]) -> str:
-        return read()
-
-    getter.__defaults__ = (lambda: getattr(_own, name) or shared(),)
-    getter.__code__ = by_thread.__code__
-
-
 class _SeedSource:
     """Stands for the `random` module, where Keras draws the seeds of new layers."""
 
@@ -71,19 +56,14 @@ class _SeedSource:
         return getattr(_own.generator or random, name)
 
 
-def _print_message(*parts: Any, shared: Callable[..., None] = io_utils.print_msg, **options: Any) -> None:
-    if not _own.is_quiet:
-        shared(*parts, **options)
-
-
 def _is_news(record: logging.LogRecord) -> bool:
     return not (_own.is_quiet or (_own.is_tracing and "retracing" in str(record.msg)))
 
 
-_make_overridable("floatx")
-_make_overridable("image_data_format")
-seed_generator.python_random = _SeedSource()
-io_utils.print_msg = _print_message
+private.override_keras_setting(keras.config.floatx, lambda: _own.floatx)
+private.override_keras_setting(keras.config.image_data_format, lambda: _own.image_data_format)
+private.redirect_keras(_SeedSource(), lambda: _own.is_quiet)
+_thread_state = private.keras_thread_state()
 logging.getLogger("tensorflow").addFilter(_is_news)
 
 
@@ -96,13 +76,13 @@ def channels_last() -> AbstractContextManager[None]:
 def in_float32() -> Iterator[None]:
     """A run's precision is its own setting, whatever a host's global policy is."""
     # Keras keeps a policy for each thread. Its public getter would settle one that is still open.
-    policy = global_state.get_global_attribute("dtype_policy")
+    policy = _thread_state.get_global_attribute("dtype_policy")
     keras.config.set_dtype_policy("float32")
     try:
         with _overriding("floatx", "float32"):
             yield
     finally:
-        global_state.set_global_attribute("dtype_policy", policy)
+        _thread_state.set_global_attribute("dtype_policy", policy)
 
 
 def quiet_tracing() -> AbstractContextManager[None]:
@@ -122,5 +102,5 @@ def seeded(seed: int) -> AbstractContextManager[None]:
 
 def freshly_seeded() -> AbstractContextManager[None]:
     """New layers get seeds of their own, unless this thread called `keras.utils.set_random_seed`."""
-    is_asked_for = global_state.get_global_attribute("global_random_seed") is not None
+    is_asked_for = _thread_state.get_global_attribute("global_random_seed") is not None
     return _overriding("generator", None if is_asked_for else random.Random())

@@ -4,10 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 from math import ceil
 from typing import Any
 
-from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
-
-ops = keras.ops
+from cnnspec.runtime.ops import Tensor, ops
+from cnnspec.runtime.private import variable_index
 
 # An odd quintic that drives every singular value towards 1 as steeply as it can.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
@@ -61,7 +60,7 @@ class Muon(keras.Optimizer):  # type: ignore[misc]
         self._velocities = self.add_optimizer_variables(variables, "velocity")
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        velocity = self._velocities[self._get_variable_index(variable)]
+        velocity = self._velocities[variable_index(self, variable)]
         self.assign(velocity, velocity * self.momentum + gradient)
         nesterov = gradient + velocity * self.momentum
         self.assign_sub(variable, _direction(nesterov, self.steps) * learning_rate)

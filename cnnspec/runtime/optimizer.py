@@ -1,37 +1,41 @@
 """The optimizer as a pure function, in groups of variables that separate cores can update at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import Any
 
 from cnnspec.compiler.settings.values import Choice
+from cnnspec.runtime import private
 from cnnspec.runtime.build import all_layers
-from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
 from cnnspec.runtime.muon import MAX_STRIP, Muon
+from cnnspec.runtime.ops import Tensor
 
 Fuse = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-_BASE = next(parent for parent in keras.Optimizer.__mro__ if parent.__name__ == "BaseOptimizer")
 # Below this much work, another core costs more to wake than it saves. The groups follow from the model
 # alone, so that a checkpoint opens on any machine.
 _SMALLEST_SHARE = 150_000
 _MOST_GROUPS = 8
 
 
-class _Stateless(keras.Optimizer):  # type: ignore[misc]
-    """Keras's TensorFlow optimizers write straight to variables; their base class can return new values."""
+class _NamingSlots(keras.Optimizer):  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.slot_owners: dict[int, tuple[int, str | None]] = {}
 
-    assign, assign_add, assign_sub = _BASE.assign, _BASE.assign_add, _BASE.assign_sub
-    stateless_apply = _BASE.stateless_apply
-    _var_key = _BASE._var_key
-    _apply_weight_decay = _BASE._apply_weight_decay
-    _backend_update_step = _BASE._backend_update_step
+    def add_variable_from_reference(
+        self, reference_variable: Any, name: str | None = None, **options: Any
+    ) -> Any:
+        slot = super().add_variable_from_reference(reference_variable, name, **options)
+        self.slot_owners[id(slot)] = id(reference_variable), name
+        return slot
 
 
 def _stateless(kind: type, **options: Any) -> Callable[[], Any]:
-    return partial(type(kind.__name__, (kind, _Stateless), {}), **options)
+    base = type("Stateless", (_NamingSlots,), private.stateless_optimizer_methods())
+    return partial(type(kind.__name__, (kind, base), {}), **options)
 
 
 def _keras_optimizer(choice: Choice) -> Callable[[], Any]:
@@ -90,6 +94,18 @@ class Optimizer:
     def variables(self) -> list[list[Any]]:
         return [optimizer.variables for optimizer, _ in self._groups]
 
+    def slot_paths(self, paths: Mapping[int, str]) -> list[list[str]]:
+        """`paths` has the weights', by `id`. A slot of no one weight, such as a step count, goes by its group."""
+
+        def path(optimizer: Any, group: int, place: int, slot: Any) -> str:
+            owner, name = optimizer.slot_owners.get(id(slot), (None, None))
+            return f"optimizer:{paths[owner]}/{name}" if owner in paths else f"optimizer:{group}/{place}"
+
+        return [
+            [path(optimizer, group, *each) for each in enumerate(optimizer.variables)]
+            for group, (optimizer, _) in enumerate(self._groups)
+        ]
+
     def settled(self, slots: Sequence[list[Tensor]], weights: Sequence[Tensor]) -> list[Tensor]:
         """With `use_ema`, `model.fit` ends by replacing the weights with their moving averages."""
         result = list(weights)
@@ -98,7 +114,7 @@ class Optimizer:
                 values = {
                     id(variable): value for variable, value in zip(optimizer.variables, own, strict=True)
                 }
-                for index, average in zip(group, optimizer._model_variables_moving_average, strict=True):
+                for index, average in zip(group, private.moving_averages(optimizer), strict=True):
                     result[index] = values[id(average)]
         return result
 

@@ -7,35 +7,27 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import distributed, xla_bridge
-from jax._src.lib import _jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
-from cnnspec.training.hosts import Hosts
+from cnnspec.runtime.private import bind_jax_collectives
 
 
-def join(hosts: Hosts, own_address: str) -> None:
+def join(coordinator: str, count: int, index: int, own_address: str, timeout: int, silence: int) -> None:
     """Returns once every host has come."""
     # It would swallow SIGTERM, which is how a scheduler ends a job.
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
-        hosts.address,
-        hosts.count,
-        hosts.index,
+        coordinator,
+        count,
+        index,
         # Under Slurm, detection would leave each host one GPU.
         cluster_detection_method="deactivate",
-        coordinator_bind_address=hosts.address,
-        initialization_timeout=hosts.timeout,
-        heartbeat_timeout_seconds=hosts.silence,
+        coordinator_bind_address=coordinator,
+        initialization_timeout=timeout,
+        heartbeat_timeout_seconds=silence,
     )
-
-    def cpu_client() -> Any:
-        # By itself Gloo listens wherever the machine's name points: often another network, or 127.0.1.1.
-        gloo = _jax.make_gloo_tcp_collectives(distributed.global_state.client, hostname=own_address)
-        return xla_bridge.make_cpu_client(gloo)
-
-    xla_bridge.register_backend_factory("cpu", cpu_client, fail_quietly=False)
+    bind_jax_collectives(own_address)
     # The first collective connects the devices, and gives up after 30 s. Now is when all are at one point.
     gather(b"")
 

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 
 from cnnspec.errors import FrameworkError, MissingExtraError, UsageError
 from cnnspec.runtime.import_draws import private_draws
+from cnnspec.runtime.private import JAX_PLUGIN_LOGGER
 from cnnspec.runtime.process import owns_process, raise_if_stopped
 
 _SETTINGS = {
@@ -72,7 +73,7 @@ def noting_gpu_faults() -> Iterator[None]:
         _jax_complaints.append(_in_one_line(error) if error else record.getMessage())
         return False
 
-    logger = logging.getLogger("jax._src.xla_bridge")
+    logger = logging.getLogger(JAX_PLUGIN_LOGGER)
     logger.addFilter(note)
     try:
         yield

@@ -6,11 +6,10 @@ from pathlib import Path
 from tensorboard.summary import Writer
 
 
-def log_epochs(folder: Path, rows: Sequence[Mapping[str, float]]) -> None:
+def log_epoch(folder: Path, row: Mapping[str, float], measures: Sequence[str]) -> None:
     for split, prefix in (("train", ""), ("validation", "val_")):
-        if rows and f"{prefix}loss" in rows[0]:
+        if f"{prefix}loss" in row:
             writer = Writer(str(folder / split))
-            for row in rows:
-                for measure in ("loss", "accuracy"):
-                    writer.add_scalar(f"epoch_{measure}", row[prefix + measure], step=int(row["epoch"]))
+            for measure in measures:
+                writer.add_scalar(f"epoch_{measure}", row[prefix + measure], step=int(row["epoch"]))
             writer.close()

@@ -1,6 +1,6 @@
 """A model in training: its state, and the compiled loops that advance and score it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -16,11 +16,13 @@ from cnnspec.errors import RunError
 from cnnspec.ir.program import Program
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.backends.device import Device
-from cnnspec.runtime.build import build_model
+from cnnspec.runtime.build import build_model, variable_paths
 from cnnspec.runtime.forward import Forward
 from cnnspec.runtime.framework import in_float32, keras, seeded
+from cnnspec.runtime.ops import fuse, ops
 from cnnspec.runtime.optimizer import Optimizer
 from cnnspec.runtime.step import Batch, State, Stepper
+from cnnspec.tasks.base import Task
 
 # Each shard is traced on its own, so more of them slow the start; past this, shards get several cores.
 _MAX_SHARDS = 8
@@ -34,7 +36,7 @@ class Job:
     """Everything about a run that shapes its compiled step."""
 
     program: Program
-    head: str
+    task: Task
     macs: int
     batch: int
     samples: int
@@ -64,21 +66,24 @@ class Trainer:
         shard_size = self.width // shards if by_hand else None
         rewritten = rewrite(
             job.program,
-            job.head,
+            job.task.head,
             optimize=job.optimize,
             shard_size=shard_size,
             mixed=job.mixed,
             on_gpu=device.is_gpu,
         )
-        fuse = device.fuse if job.optimize else lambda function: function
+        fused = fuse if job.optimize else lambda function: function
         with seeded(job.seed), in_float32():
             self._model = build_model(job.program)
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
-            update = self._update = Optimizer(self._model, job.optimizer, fuse)
-        augment = fuse(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
+            update = self._update = Optimizer(self._model, job.optimizer, fused)
+        augment = fused(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
+        measure = partial(
+            job.task.measure, ops, from_logits=rewritten.ends_in_logits, smoothing=job.label_smoothing
+        )
         stepper = Stepper(
-            forward, update, device.gradient, augment, shards, rewritten.ends_in_logits, job.label_smoothing
+            forward, update, device.gradient, augment, shards, measure, 1 + len(job.task.metrics)
         )
         self._loop = device.loop(stepper, cores)
         self.prefetch = self._loop.prefetch
@@ -86,6 +91,12 @@ class Trainer:
             self._model.trainable_variables, self._model.non_trainable_variables, update.variables
         )
         self.state: State = keras.tree.map_structure(lambda variable: np.asarray(variable.numpy()), variables)
+        paths = variable_paths(self._model, job.program)
+        self._variables = {
+            paths[id(variable)]: variable for variable in (*variables.weights, *variables.buffers)
+        }
+        self.paths = [*self._variables, *keras.tree.flatten(update.slot_paths(paths))]
+        """Of everything in `state`, in its order."""
         self.notes = list(rewritten.notes)
         if shards > 1:
             self.notes.append(f"each batch: {shards} shards of {shard_size} side by side on {cores} cores")
@@ -95,7 +106,7 @@ class Trainer:
             )
 
     def train(self, chunk: Batch) -> NDArray[np.float64]:
-        """The chunk's summed loss and number right."""
+        """The chunk's sums of the loss and of each metric."""
         with in_float32():
             self.state, totals = self._loop.train(self.state, chunk)
         return np.asarray(totals, np.float64)
@@ -104,30 +115,31 @@ class Trainer:
         with in_float32():
             return np.asarray(self._loop.evaluate(self.state, chunk), np.float64)
 
-    def weights(self) -> list[NDArray[Any]]:
-        return [np.asarray(x) for x in (*self.state.weights, *self.state.buffers)]
+    def weights(self, settled: bool = False) -> dict[str, NDArray[Any]]:
+        """With `settled`, as training leaves them at its end."""
+        weights = (
+            self._update.settled(self.state.slots, self.state.weights) if settled else self.state.weights
+        )
+        return dict(zip(self._variables, map(np.asarray, (*weights, *self.state.buffers)), strict=True))
 
-    def final_weights(self) -> list[NDArray[Any]]:
-        settled = self._update.settled(self.state.slots, self.state.weights)
-        return [np.asarray(x) for x in (*settled, *self.state.buffers)]
-
-    def snapshot(self) -> list[NDArray[Any]]:
+    def snapshot(self) -> dict[str, NDArray[Any]]:
         """The weights and the optimizer's state."""
-        return [np.asarray(x) for x in keras.tree.flatten(self.state)]
+        return dict(zip(self.paths, map(np.asarray, keras.tree.flatten(self.state)), strict=True))
 
-    def restore(self, snapshot: Sequence[NDArray[Any]]) -> None:
-        own = keras.tree.flatten(self.state)
-        if [x.shape for x in snapshot] != [x.shape for x in own]:
-            raise RunError("the checkpoint does not fit this model; delete it to start the run again")
+    def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
+        own = dict(zip(self.paths, keras.tree.flatten(self.state), strict=True))
+        if unfit := [
+            path for path, x in own.items() if path not in snapshot or snapshot[path].shape != x.shape
+        ]:
+            raise RunError(f"the checkpoint's `{unfit[0]}` does not fit this model; delete it to start again")
         # The backends keep their seeds in different types.
-        values = [saved.astype(x.dtype, copy=False) for saved, x in zip(snapshot, own, strict=True)]
+        values = [snapshot[path].astype(x.dtype, copy=False) for path, x in own.items()]
         self.state = keras.tree.pack_sequence_as(self.state, values)
 
-    def model_with(self, weights: Sequence[NDArray[Any]]) -> Any:
+    def model_with(self, weights: Mapping[str, NDArray[Any]]) -> Any:
         """The model as it was written."""
-        variables = [*self._model.trainable_variables, *self._model.non_trainable_variables]
-        for variable, value in zip(variables, weights, strict=True):
-            variable.assign(value)
+        for path, variable in self._variables.items():
+            variable.assign(weights[path])
         return self._model
 
     def close(self) -> None:

@@ -13,6 +13,8 @@ from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.syntax import Option
 from cnnspec.sweeps.space import Assignment, Space
 from cnnspec.sweeps.variants import Variant
+from cnnspec.tasks.base import Task
+from cnnspec.tasks.binding import Binding
 from cnnspec.training.plan import Plan, check_against, load_options, make_plan, survey_for
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import SETTINGS, Request
@@ -44,6 +46,7 @@ class Checker:
         self._checked: dict[tuple[str, ...], Variant] = {}
         self._distinct: dict[str, Variant] = {}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
+        self._task: Task | None = None
         self.splits: set[tuple[float | None, int]] = set()
 
     def request(self, values: Assignment) -> Request:
@@ -58,6 +61,9 @@ class Checker:
         if key not in self._checked:
             variant = self._checked[key] = Variant(values)
             self._examine(variant)
+            # The task is known once the data is, which may be only after some variants were dropped.
+            for each in self._checked.values():
+                each.metric = self._task.metrics[0] if self._task else each.metric
         return self._checked[key]
 
     def _examine(self, variant: Variant) -> None:
@@ -89,6 +95,7 @@ class Checker:
         source = settings.data if request.data is None else None
         if self._found is None:
             self._found, self._source = survey_for(request), source
+            self._task = Binding.of(self._found).task
         elif source != self._source:
             raise UsageError("variants are ranked on the same samples, so `data` cannot differ among them")
         return self._found
@@ -96,18 +103,18 @@ class Checker:
     def plan(self, variant: Variant) -> Plan:
         request, found = self.request(variant.values), self._found
         assert found is not None
-        network, _, _ = check_against(request, found)
+        network, task, _ = check_against(request, found)
         options = load_options(request, network)
         key = tuple(options.values())
         if key not in self._datasets:
             if len(self._datasets) == _KEPT_DATASETS:
                 del self._datasets[next(iter(self._datasets))]
-            self._datasets[key] = load(found, **options, progress=self._reporter.reading)
+            self._datasets[key] = load(found, task.encode(found), **options, progress=self._reporter.reading)
         if self._datasets[key].validation is None:
             raise DataError(
                 "a sweep ranks on validation data, and there are too few samples to set any aside"
             )
-        return make_plan(request, self._reporter, found, self._datasets[key])
+        return make_plan(request, None, found, self._datasets[key])
 
 
 def reason_of(fault: CnnspecError) -> str:

@@ -1,6 +1,5 @@
 """A sweep's folder: what was asked, and how far each variant has come."""
 
-from dataclasses import asdict
 from typing import Any
 
 from cnnspec.artifacts.folder import RunFolder
@@ -48,5 +47,5 @@ class Ledger:
 
     def save(self) -> None:
         # A resumed search meets its earlier trials one by one; none may be lost before it has.
-        every = self._earlier | {variant.number: asdict(variant) for variant in self.variants}
+        every = self._earlier | {variant.number: variant.to_json() for variant in self.variants}
         self.folder.write_json(SWEEP, self._asked | {"variants": list(every.values())})

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from cnnspec.sweeps.result import Sweep
 from cnnspec.sweeps.variants import Variant, ranking_table
+from cnnspec.tasks.base import LOSS
 from cnnspec.text import counted, printable
 from cnnspec.training.plan import Plan
 from cnnspec.training.progress import LineReporter
@@ -20,7 +21,9 @@ class _Training(Reporter):
 
     def advanced(self, stats: StepStats) -> None:
         self._lines.show(
-            f"{self._label}  epoch {stats.epoch}/{stats.epochs}", stats.share, f"loss {stats.loss:.3f}"
+            f"{self._label}  epoch {stats.epoch}/{stats.epochs}",
+            stats.share,
+            f"loss {stats.figures[LOSS]:.3f}",
         )
 
 
@@ -45,9 +48,9 @@ class SweepReporter:
             self.say(f"  and {len(dropped) - _MOST_DROPPED:,} more, in results.csv", "yellow")
 
     def loaded(self, plan: Plan) -> None:
-        dataset, samples = plan.dataset, plan.samples
+        dataset, samples = plan.dataset, plan.dataset.counts
         self.say(
-            f"{printable(dataset.name)}: {len(dataset.classes)} classes; "
+            f"{printable(dataset.name)}: {plan.task.description}; "
             f"{samples['train']:,} train, {samples['validation']:,} validation"
         )
         for note in plan.notes:
@@ -62,11 +65,9 @@ class SweepReporter:
         if variant.status == "failed":
             self.say(f"{label}  failed: {printable(variant.reason)}", "yellow")
         else:
-            latest = variant.history[-1]
-            self.say(
-                f"{label}  epoch {variant.epochs_trained}/{variant.epochs}  loss {latest['loss']:.3f}  "
-                f"val {latest['val_loss']:.3f} {latest['val_accuracy']:.1%}"
-            )
+            latest, epochs = variant.history[-1], f"{variant.epochs_trained}/{variant.epochs}"
+            validation = " ".join(m.format(latest[m.validation_name]) for m in (LOSS, variant.metric))
+            self.say(f"{label}  epoch {epochs}  loss {latest['loss']:.3f}  val {validation}")
 
     def finished(self, sweep: Sweep) -> None:
         if not self._lines:
@@ -78,7 +79,6 @@ class SweepReporter:
             self.say(remark, "dim")
         self.say(Text.assemble("\nwinner: ", (sweep.winner.label(self._names), "bold green")))
         if scores := sweep.run.scores:
-            low, high = scores.interval
-            self.say(f"test accuracy {scores.accuracy:.2%} (95%: {low:.1%} to {high:.1%})")
+            self.say(f"test {scores.summary()}")
         if sweep.folder:
             self.say(f"its run folder: {sweep.run.folder}\nall variants: {sweep.folder / 'report.html'}")

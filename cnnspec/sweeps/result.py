@@ -1,12 +1,11 @@
 """A finished sweep, as the library returns it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnspec.artifacts.folder import FORMAT
+from cnnspec.artifacts.migrations import FORMAT
 from cnnspec.sweeps.variants import Variant
-from cnnspec.tasks.classification.scores import margin
 from cnnspec.training.run import Run
 
 
@@ -25,9 +24,9 @@ class Sweep:
     @property
     def remarks(self) -> list[str]:
         """How to read the ranking."""
-        samples, accuracy = self.run.metrics["samples"]["validation"], self.winner.val_accuracy or 0
-        points = 100 * margin(accuracy, samples)
-        remarks = [f"On {samples:,} validation samples, a gap below {points:.1f} points may be chance."]
+        samples, task = self.run.metrics["samples"]["validation"], self.run.trained.card.task
+        margin = task.margin(self.winner.score or 0, samples)
+        remarks = [f"On {samples:,} validation samples, a gap below {margin} may be chance."]
         if any(variant.status == "stopped" for variant in self.variants):
             remarks.append(
                 "A stopped variant shows its best epoch so far; --full trains every one to the end."
@@ -36,15 +35,12 @@ class Sweep:
 
     def to_json(self) -> dict[str, Any]:
         """What `cnnspec sweep --json` prints."""
-        variants = [
-            asdict(each)
-            | {"val_accuracy": each.val_accuracy, "val_loss": each.val_loss, "seconds": each.seconds}
-            for each in self.variants
-        ]
+        variants = [each.to_json() | each.figures | {"seconds": each.seconds} for each in self.variants]
+        tested = self.winner.metric.test_name
         return {
             "format": FORMAT,
             "winner": self.winner.values,
-            "test_accuracy": self.run.test_accuracy,
+            tested: self.run.metrics[tested],
             "folder": self.folder and str(self.folder),
             "run": self.run.folder and str(self.run.folder),
             "variants": variants,

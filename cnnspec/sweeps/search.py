@@ -107,6 +107,6 @@ class Search:
                 break
         runner.advance(variant, 1)
         if variant.status == "finished":
-            self._study.tell(trial, variant.val_accuracy)
+            self._study.tell(trial, variant.merit(variant.kept)[0])
         else:
             self._study.tell(trial, state=TrialState.PRUNED)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from math import inf
 from pathlib import Path
 
-from cnnspec.artifacts.folder import RunFolder
+from cnnspec.artifacts.folder import REPORT, RunFolder
 from cnnspec.errors import MissingExtraError, RunError, UsageError
 from cnnspec.sweeps.checking import Checker
 from cnnspec.sweeps.halving import halve
@@ -18,14 +18,14 @@ from cnnspec.sweeps.result import Sweep
 from cnnspec.sweeps.runner import Runner
 from cnnspec.sweeps.space import Space
 from cnnspec.sweeps.variants import Variant, curves_csv, ranked, results_csv
+from cnnspec.training.options import RunOptions
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
-from cnnspec.training.train import RunOptions, request_stem
 
 MOST_VARIANTS = 1000
 
 
-def sweep(
+def run_sweep(
     request: Request,
     vary: Mapping[str, object],
     trials: int | None,
@@ -59,7 +59,7 @@ def sweep(
         if len(checker.splits) > 1:
             reporter.note("The variants differ in `seed` or `validation`, so in the samples that rank them.")
 
-        folder = options.claim(stack, f"{request_stem(request)}-sweep", SWEEP)
+        folder = options.claim(stack, f"{request.stem}-sweep", SWEEP)
         scratch = folder or RunFolder(
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cnnspec-")))
         )
@@ -88,7 +88,7 @@ def sweep(
             raise
         result = Sweep(ranked(ledger.variants), run, folder.path if folder else None)
         if folder:
-            _write_comparison(folder, result, space.varied, request_stem(request))
+            _write_comparison(folder, result, space.varied, request.stem)
         shown.finished(result)
         return result
 
@@ -120,5 +120,4 @@ def _winner(runner: Runner, ledger: Ledger) -> Variant:
 def _write_comparison(folder: RunFolder, result: Sweep, names: list[str], title: str) -> None:
     folder.write_text("results.csv", results_csv(result.variants, names))
     folder.write_text("curves.csv", curves_csv(result.variants, names))
-    page = sweep_page(title, result.variants, names, result.run.scores, result.remarks)
-    folder.write_text("report.html", page)
+    folder.write_text(REPORT, sweep_page(title, result, names))

@@ -2,28 +2,28 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from math import inf
+from typing import Any, Literal
 
 from rich import box
 from rich.console import JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from cnnspec.report.spreadsheet import inert
-from cnnspec.text import printable
+from cnnspec.tasks.base import LOSS, Metric
+from cnnspec.text import inert, printable
 
 Status = Literal["finished", "training", "stopped", "failed", "dropped"]
 _ORDER: tuple[Status, ...] = ("finished", "training", "stopped", "failed", "dropped")
-
-_FIGURES = ("val_accuracy", "val_loss", "params", "macs", "seconds", "epochs_trained")
-_CURVES = ("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "seconds")
 
 
 @dataclass(eq=False)
 class Variant:
     values: dict[str, str]
+    metric: Metric = field(default=LOSS, repr=False)
+    """What it is ranked by, on the validation data."""
     number: int = 0
     status: Status = "training"
     """`dropped` by the checker, `stopped` for trailing the others, or `failed` while training."""
@@ -37,12 +37,28 @@ class Variant:
     """The epoch that it is ranked by: the one whose weights it keeps or, if unfinished, its best."""
 
     @property
-    def val_accuracy(self) -> float | None:
-        return self.history[self.kept_epoch - 1]["val_accuracy"] if self.kept_epoch else None
+    def kept(self) -> Mapping[str, float]:
+        return self.history[self.kept_epoch - 1] if self.kept_epoch else {}
 
     @property
-    def val_loss(self) -> float | None:
-        return self.history[self.kept_epoch - 1]["val_loss"] if self.kept_epoch else None
+    def score(self) -> float | None:
+        return self.kept.get(self.metric.validation_name)
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        return {self.metric.validation_name: self.score, "val_loss": self.kept.get("val_loss")}
+
+    def __getattr__(self, name: str) -> float | None:
+        """Its validation figures are attributes, such as `val_loss`."""
+        if name.startswith("val_") and name in self.figures:
+            return self.figures[name]
+        raise AttributeError(f"a Variant has no attribute {name!r}")
+
+    def merit(self, row: Mapping[str, float]) -> tuple[float, float]:
+        return self.metric.sign * row[self.metric.validation_name], -row["val_loss"]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "metric"}
 
     @property
     def seconds(self) -> float:
@@ -60,50 +76,51 @@ class Variant:
 
     def standing(self, share: float) -> tuple[float, float]:
         """Its best validation figures within that share of its epochs, whatever it has done since."""
-        return max((row["val_accuracy"], -row["val_loss"]) for row in self.history[: self.epochs_at(share)])
+        return max(map(self.merit, self.history[: self.epochs_at(share)]))
 
     def label(self, names: Iterable[str]) -> str:
         return printable(" ".join(f"{name}={self.values[name]}" for name in names))
 
 
 def ranked(variants: Iterable[Variant]) -> list[Variant]:
-    """Best first. Accuracies compare only after equal shares of training, so those that got further lead."""
+    """Best first. Scores compare only after equal shares of training, so those that got further lead."""
 
     def place(variant: Variant) -> tuple[float, ...]:
         reached = variant.epochs_trained / variant.epochs if variant.status == "stopped" else 0
-        figures = (-(variant.val_accuracy or 0), variant.val_loss or 0)
+        figures = [-each for each in variant.merit(variant.kept)] if variant.kept else [inf, 0]
         return _ORDER.index(variant.status), -reached, *figures, variant.number
 
     return sorted(variants, key=place)
 
 
-def headings(names: Sequence[str]) -> list[str]:
-    return ["rank", *names, "val acc", "params", "MACs", "time", "epochs", "status"]
-
-
-def cells(rank: int, variant: Variant, names: Sequence[str]) -> list[str]:
-    return [
-        str(rank),
-        *(printable(variant.values[name]) for name in names),
-        "" if variant.val_accuracy is None else f"{variant.val_accuracy:.2%}",
-        f"{variant.params:,}",
-        f"{variant.macs:,}",
-        f"{variant.seconds:.1f} s",
-        f"{variant.epochs_trained}/{variant.epochs}",
-        variant.status,
+def ranking_rows(trained: Sequence[Variant], names: Sequence[str]) -> list[list[str]]:
+    """The headings, then a row for each variant."""
+    metric = trained[0].metric
+    return [["rank", *names, f"val {metric.short_name}", "params", "MACs", "time", "epochs", "status"]] + [
+        [
+            str(rank),
+            *(printable(variant.values[name]) for name in names),
+            "" if variant.score is None else metric.format(variant.score, 2),
+            f"{variant.params:,}",
+            f"{variant.macs:,}",
+            f"{variant.seconds:.1f} s",
+            f"{variant.epochs_trained}/{variant.epochs}",
+            variant.status,
+        ]
+        for rank, variant in enumerate(trained, 1)
     ]
 
 
 def ranking_table(ranking: Sequence[Variant], names: Sequence[str], width: int) -> Table:
     trained = [variant for variant in ranking if variant.status != "dropped"]
-    rows = [headings(names), *(cells(rank, variant, names) for rank, variant in enumerate(trained, 1))]
+    rows = ranking_rows(trained, names)
     if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > width:
         # The values share one column that wraps, so that no figure is broken.
         for row, label in zip(rows, ["variant", *(variant.label(names) for variant in trained)], strict=True):
             row[1 : len(names) + 1] = [label]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
     for place, heading in enumerate(rows[0]):
-        is_value = 0 < place < rows[0].index("val acc")
+        is_value = 0 < place < len(rows[0]) - 6
         justify: JustifyMethod = "left" if is_value or heading == "status" else "right"
         table.add_column(Text(heading), justify=justify, no_wrap=not is_value, overflow="fold")
     for variant, row in zip(trained, rows[1:], strict=True):
@@ -113,27 +130,27 @@ def ranking_table(ranking: Sequence[Variant], names: Sequence[str], width: int) 
 
 
 def results_csv(ranking: Sequence[Variant], names: Sequence[str]) -> str:
+    columns = [*ranking[0].figures, "params", "macs", "seconds", "epochs_trained", "status", "reason"]
     rows = [
         [
             None if each.status == "dropped" else rank,
             each.number,
             *(each.values[name] for name in names),
-            *(getattr(each, figure) for figure in _FIGURES),
-            each.status,
-            each.reason,
+            *(getattr(each, column) for column in columns),
         ]
         for rank, each in enumerate(ranking, 1)
     ]
-    return _csv(["rank", "variant"], names, [*_FIGURES, "status", "reason"], rows)
+    return _csv(["rank", "variant"], names, columns, rows)
 
 
 def curves_csv(ranking: Sequence[Variant], names: Sequence[str]) -> str:
+    columns = list(ranking[0].history[0])
     rows = [
-        [each.number, *(each.values[name] for name in names), *(row[column] for column in _CURVES)]
+        [each.number, *(each.values[name] for name in names), *(row[column] for column in columns)]
         for each in ranking
         for row in each.history
     ]
-    return _csv(["variant"], names, _CURVES, rows)
+    return _csv(["variant"], names, columns, rows)
 
 
 def _csv(

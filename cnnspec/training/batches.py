@@ -56,12 +56,6 @@ def draw_augment_params(
     return {name: values.astype(np.float32) for name, values in augment_params.items()}
 
 
-def balanced_weights(labels: Array, classes: int) -> Array:
-    """Every class that occurs weighs the same in total, and the mean weight of a sample is 1."""
-    counts = np.bincount(labels, minlength=classes)
-    return np.asarray(len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1), np.float32)
-
-
 @dataclass(frozen=True)
 class BatchLoader:
     batch: int
@@ -71,14 +65,14 @@ class BatchLoader:
     prefetch: Callable[[Chunk], Mapping[str, Any]] = dict
 
     def training(
-        self, split: Split, seed: int, epoch: int, rates: Array, class_weights: Array, augment: Augment
+        self, split: Split, seed: int, epoch: int, rates: Array, weights: Array, augment: Augment
     ) -> Iterator[Chunk]:
         order = np.random.default_rng([seed, _ORDER, epoch]).permutation(len(split))
         augment_params = draw_augment_params(augment, split.shape, len(split), seed, epoch)
 
         def extras(chunk: Chunk, indices: Array, steps: slice) -> Chunk:
             return {
-                "sample_weight": class_weights[chunk["labels"]] * chunk["mask"],
+                "sample_weight": weights[indices] * chunk["mask"],
                 "augment_params": {name: values[indices] for name, values in augment_params.items()},
                 "rate": rates[steps],
             }
@@ -101,7 +95,7 @@ class BatchLoader:
             indices = order[places % len(order)]
             chunk = {
                 "samples": split.take(indices.ravel()).reshape(*indices.shape, *split.shape),
-                "labels": split.labels[indices].astype(np.int32),
+                "targets": split.targets[indices],
                 "mask": mask.astype(np.float32),
             }
             return dict(self.prefetch(chunk | extras(chunk, indices, slice(first, first + length))))

@@ -1,76 +1,89 @@
 """The end of a run: test the model that was written, and save it with its figures and report."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from cnnspec.artifacts import record
-from cnnspec.artifacts.card import ModelCard, add_card
-from cnnspec.artifacts.folder import FORMAT, METRICS, RunFolder
-from cnnspec.runtime.build import all_layers
-from cnnspec.runtime.models import class_probabilities, split_answers
-from cnnspec.tasks.classification.calibration import scale_scores, score_factor
+from cnnspec.artifacts.card import ModelCard
+from cnnspec.artifacts.folder import METRICS, REPORT, RunFolder
+from cnnspec.artifacts.migrations import FORMAT
+from cnnspec.artifacts.trained_model import TrainedModel
+from cnnspec.artifacts.weights import Weights
+from cnnspec.inference.predictor import Predictor
+from cnnspec.report.run_page import FirstLayer, run_page
+from cnnspec.runtime.models import first_layer, run_model
+from cnnspec.tasks.base import LOSS, RunSummary
 from cnnspec.training.loop import TrainingLoop
 from cnnspec.training.plan import Plan
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.run import Run
 
-_CALIBRATED_SCORES = 20_000_000
+_CALIBRATED_OUTPUTS = 20_000_000
 
 
-def card_of(plan: Plan) -> ModelCard:
-    return ModelCard.of(plan.dataset, spec=plan.spec_text, head=plan.head, scaling=plan.scaling)
+def trained_model(loop: TrainingLoop, weights: Weights) -> TrainedModel:
+    plan = loop.plan
+    card = ModelCard.of(plan.dataset, plan.task, plan.spec_text, plan.scaling)
+    return TrainedModel(card, in_memory=loop.trainer.model_with(weights))
 
 
-def save_model(folder: RunFolder, model: Any, card: ModelCard) -> None:
-    with folder.writing("model.keras") as path:
-        model.save(path)
-        add_card(path, card)
-
-
-def _calibrate(model: Any, plan: Plan, card: ModelCard) -> None:
-    validation = plan.dataset.validation
-    assert validation is not None
+def _calibrated(loop: TrainingLoop, weights: Weights) -> Weights:
+    plan, validation = loop.plan, loop.plan.dataset.validation
+    if plan.settings.calibration != "temperature" or validation is None:
+        return weights
     # The samples' hashes are in no order, so the lowest are a fair sample.
-    most = _CALIBRATED_SCORES // len(card.classes)
-    some = validation.subset(np.sort(np.argsort(validation.keys)[:most]))
-    factor = score_factor(class_probabilities(model, card, some.chunks(), len(some)), some.labels)
-    scale_scores(all_layers(model), plan.program, factor)
+    some = validation.subset(
+        np.sort(np.argsort(validation.keys)[: _CALIBRATED_OUTPUTS // len(plan.task.classes)])
+    )
+    outputs = run_model(loop.trainer.model_with(weights), some.chunks(), len(some))
+    factors = plan.task.calibration(plan.program, outputs, some.targets)
+    return {path: values * factors[path] if path in factors else values for path, values in weights.items()}
 
 
-def finish(fitting: TrainingLoop, folder: RunFolder | None, reporter: Reporter) -> Run:
-    plan, model, test = fitting.plan, fitting.final_model(), fitting.plan.dataset.test
-    card = card_of(plan)
-    if plan.settings.calibration == "temperature":
-        _calibrate(model, plan, card)
+def finish(loop: TrainingLoop, folder: RunFolder | None, reporter: Reporter) -> Run:
+    plan, test = loop.plan, loop.plan.dataset.test
+    trained = trained_model(loop, _calibrated(loop, loop.final_weights()))
     if folder:
-        save_model(folder, model, card)
-    if fitting.final_epoch < len(fitting.history):
-        reporter.note(f"Keeping the weights of epoch {fitting.final_epoch}, the best on the validation data.")
-    answers = split_answers(model, card, test) if test else None
-    scores = answers.scores(card.classes, test.groups) if answers and test else None
+        trained.save(folder)
+    if loop.final_epoch < len(loop.history):
+        reporter.note(f"Keeping the weights of epoch {loop.final_epoch}, the best on the validation data.")
+    scores = Predictor(trained).score(test) if test else None
+    figures = scores.to_json() if scores else None
     metrics = {
         "format": FORMAT,
-        "classes": list(card.classes),
-        "test_accuracy": scores and scores.accuracy,
-        "test_loss": scores and scores.loss,
-        "samples": plan.samples,
-        "history": fitting.history,
-        "kept_epoch": fitting.final_epoch,
-        "test": scores and scores.to_json(),
+        "classes": list(plan.task.classes),
+        **{metric.test_name: figures and figures[metric.name] for metric in (*plan.task.metrics, LOSS)},
+        "samples": plan.dataset.counts,
+        "history": loop.history,
+        "kept_epoch": loop.final_epoch,
+        "test": figures,
         "data_fingerprint": plan.dataset.fingerprint,
         "versions": record.versions(),
         "notes": list(plan.notes),
     }
-    run = Run(metrics, card, plan.spec_text, scores, folder.path if folder else None, lambda: model)
+    run = Run(metrics, trained, plan.spec_text, scores, folder.path if folder else None)
     if folder:
         folder.write_json(METRICS, metrics)
         try:
-            from cnnspec.training.reporting import write_report
-
-            with folder.writing("report.html") as path:
-                write_report(path, plan, run, answers)
-        except Exception as error:  # The model is saved; no fault in a page may cost the run.
-            reporter.note(f"The report could not be written: {error}")
+            first = first_layer(run.model, plan.dataset.train.take([0])[0])
+            page = run_page(plan.task, summary_of(plan, run), trained.card.spec, first and FirstLayer(*first))
+            folder.write_text(REPORT, page)
+        except Exception as error:  # The model is saved; no error in a page may cost the run.
+            reporter.note(f"The report could not be written: {error.__cause__ or error}")
         folder.drop_checkpoint()
     return run
+
+
+def summary_of(plan: Plan, run: Run) -> RunSummary:
+    return RunSummary(
+        network=plan.network,
+        dataset=replace(plan.dataset, notes=plan.notes),
+        history=run.history,
+        kept_epoch=run.metrics["kept_epoch"],
+        settings=plan.settings,
+        augment=plan.augment,
+        scores=run.scores,
+        has_recipe=plan.has_recipe,
+        safe_augment=plan.safe_augment(),
+    )

@@ -9,9 +9,10 @@ import numpy as np
 
 from cnnspec.compiler.settings.values import Choice, EarlyStop
 from cnnspec.data.samples import Array
+from cnnspec.tasks.base import LOSS, Metric
 
 Epoch = dict[str, float]
-"""`epoch`, `loss`, `accuracy`, `seconds` and, with validation data, `val_loss` and `val_accuracy`."""
+"""`epoch`, `seconds`, `loss`, each metric and, with validation data, the last two again after `val_`."""
 
 _PLATEAU_MIN_DELTA = 1e-4
 
@@ -47,17 +48,17 @@ def _plateaus(history: Sequence[Epoch], patience: int) -> int:
     return plateaus
 
 
-def best_epoch(history: Sequence[Epoch], rule: EarlyStop | None) -> int:
-    """By the rule's measure, or else by validation accuracy. With no validation data, the latest."""
-    rule = rule or EarlyStop(monitor="val_accuracy")
-    if not history or rule.monitor not in history[0]:
+def best_epoch(history: Sequence[Epoch], rule: EarlyStop | None, metric: Metric) -> int:
+    """By the rule's measure, or else by `metric` on the validation data. With no validation data, the latest."""
+    metric = LOSS if rule and rule.monitor == LOSS.validation_name else metric
+    if not history or (key := metric.validation_name) not in history[0]:
         return len(history)
-    sign, best = (-1 if rule.monitor == "val_loss" else 1), history[0]
+    best = history[0]
     for row in history:
-        if sign * (row[rule.monitor] - best[rule.monitor]) > rule.min_delta:
+        if metric.sign * (row[key] - best[key]) > (rule.min_delta if rule else 0):
             best = row
     return int(best["epoch"])
 
 
-def has_stalled(history: Sequence[Epoch], rule: EarlyStop | None) -> bool:
-    return rule is not None and len(history) - best_epoch(history, rule) >= max(rule.patience, 1)
+def has_stalled(history: Sequence[Epoch], rule: EarlyStop | None, metric: Metric) -> bool:
+    return rule is not None and len(history) - best_epoch(history, rule, metric) >= max(rule.patience, 1)

@@ -1,20 +1,22 @@
 """Takes a planned model through its epochs, one at a time, keeping the best weights."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil, isfinite, prod
-from typing import Any
+from math import ceil, inf, isfinite, prod
 
 import numpy as np
 
-from cnnspec.artifacts.folder import Checkpoint
-from cnnspec.data.samples import Array
+from cnnspec.artifacts.folder import RunFolder
+from cnnspec.artifacts.weights import Checkpoint, Weights
 from cnnspec.errors import RunError
 from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.trainer import Job, Trainer
+from cnnspec.tasks.base import LOSS
 from cnnspec.training import history
-from cnnspec.training.batches import BatchLoader, balanced_weights
+from cnnspec.training.batches import BatchLoader
 from cnnspec.training.plan import Plan
+from cnnspec.training.process_group import ALONE, ProcessGroup
 from cnnspec.training.reporter import Reporter, StepStats
 
 # Large enough to hide the cost of a call, and small enough for lively progress and a prompt Ctrl-C.
@@ -53,7 +55,7 @@ class TrainingLoop:
         assert settings.optimizer is not None
         job = Job(
             program=plan.program,
-            head=plan.head,
+            task=plan.task,
             macs=plan.network.macs,
             batch=batch,
             samples=len(dataset.train),
@@ -72,76 +74,87 @@ class TrainingLoop:
         step_bytes = batch * prod(dataset.shape) * dataset.train.dtype.itemsize
         most_steps = max(1, min(_CHUNK_MACS[kind] // step_macs, _CHUNK_BYTES[kind] // step_bytes))
         self._loader = BatchLoader(batch, self.trainer.width, most_steps, self.trainer.prefetch)
-        self._class_weights = np.ones(len(dataset.classes), np.float32)
-        if settings.class_weight == "balanced":
-            self._class_weights = balanced_weights(dataset.train.labels, len(dataset.classes))
-        self._best: list[Array] = []
+        self._best: Weights = {}
         self._clock = _Clock()
 
     @property
     def is_done(self) -> bool:
-        stalled = history.has_stalled(self.history, self.plan.settings.early_stop)
+        stalled = history.has_stalled(self.history, self.plan.settings.early_stop, self.plan.task.metrics[0])
         return stalled or len(self.history) >= self.plan.epochs
 
     @property
     def best_epoch(self) -> int:
-        return history.best_epoch(self.history, self.plan.settings.early_stop)
+        return history.best_epoch(self.history, self.plan.settings.early_stop, self.plan.task.metrics[0])
 
     @property
     def final_epoch(self) -> int:
         """The epoch whose weights a finished run keeps: as in Keras, the last, unless it stops early."""
         return self.best_epoch if self.plan.settings.early_stop else len(self.history)
 
-    def best_model(self) -> Any:
-        return self.trainer.model_with(self._best or self.trainer.weights())
+    def best_weights(self) -> Weights:
+        return self._best or self.trainer.weights()
 
-    def final_model(self) -> Any:
-        if self.plan.settings.early_stop:
-            return self.best_model()
-        return self.trainer.model_with(self.trainer.final_weights())
+    def final_weights(self) -> Weights:
+        return self.best_weights() if self.plan.settings.early_stop else self.trainer.weights(settled=True)
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.history, self.trainer.snapshot(), self._best)
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self.history, self._best = list(checkpoint.history), checkpoint.best
-        self.trainer.restore(checkpoint.state)
+    def resume(self, folder: RunFolder | None, group: ProcessGroup = ALONE) -> None:
+        """From host 0's checkpoint, if it has one."""
+        with group.together():
+            checkpoint = folder.read_checkpoint(self.trainer.paths) if folder else None
+            if folder and checkpoint:
+                folder.write_history(checkpoint.history)  # It may be an epoch behind.
+        if checkpoint := group.leaders_checkpoint(checkpoint):
+            self.history, self._best = list(checkpoint.history), checkpoint.best
+            self.trainer.restore(checkpoint.state)
+
+    def train(
+        self, reporter: Reporter, folder: RunFolder | None, group: ProcessGroup = ALONE, until: float = inf
+    ) -> Iterator[history.Epoch]:
+        """Trains to the end, or to the epoch `until`. Gives each epoch once its checkpoint is written."""
+        while not self.is_done and len(self.history) < until:
+            row, stats = self.run_epoch(reporter)
+            with group.together():
+                if folder:
+                    folder.write_checkpoint(self.checkpoint())
+            reporter.epoch_ended(row, stats)
+            yield row
 
     def run_epoch(self, reporter: Reporter) -> tuple[history.Epoch, StepStats]:
         plan, train, epoch = self.plan, self.plan.dataset.train, len(self.history) + 1
+        metrics, weights = (LOSS, *plan.task.metrics), plan.task.sample_weights(train, plan.settings)
         steps = ceil(len(train) / self._loader.batch)
         rates = history.rates(plan.settings.schedule, self.history, steps, plan.epochs)
         started = lap = time.perf_counter()
-        totals, seen = np.zeros(2), 0
-        for chunk in self._loader.training(train, plan.seed, epoch, rates, self._class_weights, plan.augment):
+        totals, seen = np.zeros(len(metrics)), 0
+        for chunk in self._loader.training(train, plan.seed, epoch, rates, weights, plan.augment):
             totals += self.trainer.train(chunk)
             samples = int(chunk["mask"].sum())
             seen += samples
-            self._require_finite(totals[0], epoch)
+            _require_finite(totals[0], epoch)
             before, lap = lap, time.perf_counter()
             speed = self._clock.add(samples, lap - before)
             left = ((plan.epochs - epoch + 1) * len(train) - seen) / speed
-            loss, accuracy = (totals / seen).tolist()
-            stats = StepStats(epoch, plan.epochs, seen / len(train), loss, accuracy, speed, left)
-            reporter.advanced(stats)
-        row = {"epoch": epoch, "loss": stats.loss, "accuracy": stats.accuracy}
+            figures = dict(zip(metrics, (totals / seen).tolist(), strict=True))
+            reporter.advanced(stats := StepStats(epoch, plan.epochs, seen / len(train), figures, speed, left))
+        row = {"epoch": epoch, **{metric.name: value for metric, value in figures.items()}}
         if validation := plan.dataset.validation:
-            totals = np.sum(
-                [self.trainer.evaluate(chunk) for chunk in self._loader.evaluation(validation)], 0
-            )
-            row["val_loss"], row["val_accuracy"] = (totals / len(validation)).tolist()
-        weights = self.trainer.weights()
-        self._require_finite(row.get("val_loss", 0) + sum(float(w.sum()) for w in weights), epoch)
+            totals = np.sum(list(map(self.trainer.evaluate, self._loader.evaluation(validation))), 0)
+            row |= zip((m.validation_name for m in metrics), (totals / len(validation)).tolist(), strict=True)
+        trained = self.trainer.weights()
+        _require_finite(row.get("val_loss", 0) + sum(float(each.sum()) for each in trained.values()), epoch)
         row["seconds"] = round(time.perf_counter() - started, 3)
-        if history.best_epoch([*self.history, row], plan.settings.early_stop) == epoch:
-            self._best = weights
+        if history.best_epoch([*self.history, row], plan.settings.early_stop, metrics[1]) == epoch:
+            self._best = trained
         self.history.append(row)
         return row, stats
 
-    @staticmethod
-    def _require_finite(value: float, epoch: int) -> None:
-        if not isfinite(value):
-            raise DivergedError(
-                f"the loss became NaN or infinite in epoch {epoch}. "
-                "Lower the learning rate (the optimizer's `lr`), or check the input's scale"
-            )
+
+def _require_finite(value: float, epoch: int) -> None:
+    if not isfinite(value):
+        raise DivergedError(
+            f"the loss became NaN or infinite in epoch {epoch}. "
+            "Lower the learning rate (the optimizer's `lr`), or check the input's scale"
+        )

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from cnnspec.artifacts import migrations as format_1
+from cnnspec.artifacts import record
 from cnnspec.compiler.additions import Scaling, with_momentum, with_scaling
-from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.resolve import resolved_text
@@ -22,17 +21,16 @@ from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.info import DatasetInfo, survey
 from cnnspec.data.readers.named import CLASS_NAMES
-from cnnspec.data.samples import Array
-from cnnspec.errors import DataError, RunError, UsageError
+from cnnspec.data.samples import Array, Progress
+from cnnspec.errors import DataError, RunError
 from cnnspec.ir.program import Program
 from cnnspec.runtime.named_download import download
-from cnnspec.tasks.classification.calibration import last_weighted_steps
-from cnnspec.tasks.classification.head import Head, classifier_head
+from cnnspec.tasks.base import Task
+from cnnspec.tasks.binding import Binding
 from cnnspec.text import byte_size, listed
 from cnnspec.training.recipe.defaults import Facts, complete, usual_shift
 from cnnspec.training.recipe.invariance import safe_augment
 from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
-from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
 
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
@@ -44,7 +42,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 class Plan:
     network: Network
     dataset: Dataset
-    head: Head
+    task: Task
     asked: TrainSettings
     settings: TrainSettings
     """`asked`, with every default and choice filled in."""
@@ -73,8 +71,8 @@ class Plan:
         return self.settings.seed or 0
 
     @property
-    def samples(self) -> dict[str, int]:
-        return {split: len(getattr(self.dataset, split) or ()) for split in ("train", "validation", "test")}
+    def identity(self) -> dict[str, Any]:
+        return record.identity(lower(self.network), self.dataset, self.settings, self.augment)
 
     @property
     def _written_augment(self) -> Augment | None:
@@ -113,16 +111,12 @@ def survey_for(request: Request) -> DatasetInfo:
     return survey(request.data_source(request.header().train), download=download)
 
 
-def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Head, int]:
-    """The network for this data, its head, and the largest batch that fits in memory."""
-    header, classes = request.header(), len(found.classes)
-    if classes < 2:
-        raise DataError(f"{found.name} has only one class; a classifier needs two or more")
-    if request.options.classes not in (None, classes):
-        raise UsageError(f"classes was given as {request.options.classes}, but the data has {classes}")
-    options = request.options._replace(input=request.options.input or found.shape, classes=classes)
-    network = check_spec(request.spec, options).require()
-    head = classifier_head(network, classes, header.augment)
+def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, int]:
+    """The network for this data, its task, and the largest batch that fits in memory."""
+    header, binding = request.header(), Binding.of(found)
+    if len(classes := binding.task.classes) < 2:
+        raise DataError(f"{found.name} has only one class, {listed(classes)}; a classifier needs two or more")
+    network = binding.check(request.spec, request.options, header.augment).require()
     memory, single = usable_memory(), network.memory(1)
     largest = (memory - single) // (network.memory(2) - single) + 1
     # With an optimizer named, the batch is Keras's 32; the recipe can go as low as it must.
@@ -133,7 +127,7 @@ def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Head, 
             f"training this network at batch {batch} needs about {byte_size(network.memory(batch))}, "
             f"and this machine has {byte_size(memory)}; use {way_out}"
         )
-    return network, head, largest
+    return network, binding.task.for_network(network), largest
 
 
 def load_options(request: Request, network: Network) -> dict[str, Any]:
@@ -152,24 +146,27 @@ def load_options(request: Request, network: Network) -> dict[str, Any]:
 
 
 def make_plan(
-    request: Request, reporter: Reporter, found: DatasetInfo | None = None, dataset: Dataset | None = None
+    request: Request,
+    progress: Progress | None = None,
+    found: DatasetInfo | None = None,
+    dataset: Dataset | None = None,
 ) -> Plan:
     """Give `found` and `dataset` to share them between runs."""
     header, is_old = request.header(), request.began_in_format_1
     found = found or survey_for(request)
-    network, head, largest_batch = check_against(request, found)
-    dataset = dataset or load(found, **load_options(request, network), progress=reporter.reading)
+    network, task, largest_batch = check_against(request, found)
+    dataset = dataset or load(found, task.encode(found), **load_options(request, network), progress=progress)
     asked, program, train = header.train, lower(network), dataset.train
     if asked.early_stop and dataset.validation is None:
         raise DataError("`early_stop` needs validation data, and there are too few samples to set any aside")
     targets = {step.call.target for step in program.steps}
     is_picture = len(dataset.shape) == 3 and (dataset.encoding.peak is not None or not is_old)
     side = min(dataset.shape[:2]) if is_picture and targets & CONVOLUTIONS else None
-    tolerated = partial(format_1.safe_augment, found.name) if is_old else cache(partial(safe_augment, train))
-    rescales = format_1.rescales_input(network) if is_old else network.rescales_input
+    tolerated = partial(_format_1_augment, found.name) if is_old else cache(partial(safe_augment, train))
+    rescales = any(node.kind == "rescale" for node in network.layers) if is_old else network.rescales_input
     spread = measure_spread(dataset, find_codes=not is_old and not rescales)
     suits_unit = is_old or unit_scaling_suits(dataset, spread)
-    obstacle = _against_calibration(dataset, program)
+    obstacle = _against_calibration(dataset, task, program)
     facts = Facts(
         samples=len(train),
         # The estimate leaves out the data, the framework and whatever else is running.
@@ -202,7 +199,7 @@ def make_plan(
     return Plan(
         network,
         dataset,
-        head,
+        task,
         asked,
         settings,
         augment,
@@ -213,10 +210,14 @@ def make_plan(
     )
 
 
-def _against_calibration(dataset: Dataset, program: Program) -> str:
+def _format_1_augment(data_name: str, shift: int) -> Augment:
+    return Augment("horizontal" if data_name in ("cifar10", "cifar100", "fashion_mnist") else None, shift)
+
+
+def _against_calibration(dataset: Dataset, task: Task, program: Program) -> str:
     if dataset.validation is None:
         return "there is no validation data"
-    return "" if last_weighted_steps(program) else "no last weights scale the class scores in proportion"
+    return "" if task.can_calibrate(program) else "no last weights scale the class scores in proportion"
 
 
 def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:

@@ -1,15 +1,12 @@
-"""What the hosts of a run settle among themselves. Only JSON and plain arrays pass between them."""
+"""Shares errors, settings and checkpoints among the hosts of a run, as JSON and plain arrays."""
 
-import io
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from cnnspec.artifacts import record
-from cnnspec.artifacts.folder import Checkpoint
+from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.errors import CnnspecError, RunError
 
 _SAME_VERSIONS = ("cnnspec", "keras", "jax", "numpy")
@@ -57,14 +54,15 @@ class ProcessGroup:
                     "Every host needs the same spec, settings, data and versions"
                 )
 
-    def leaders_checkpoint(self, own: Checkpoint) -> Checkpoint:
+    def leaders_checkpoint(self, own: Checkpoint | None) -> Checkpoint | None:
         """So that only host 0 needs the run folder."""
-        packed = io.BytesIO()
-        np.savez(packed, *((*own.state, *own.best) if self.leads else ()))
-        with np.load(io.BytesIO(self.bytes_from_leader(packed.getvalue()))) as sent:
-            arrays = list(sent.values())
-        states = len(own.state)
-        return Checkpoint(self.from_leader(own.history), arrays[:states], arrays[states:])
+        if self.is_alone:
+            return own
+        content = self.bytes_from_leader(own.to_bytes() if own else b"")
+        return Checkpoint.from_bytes(content) if content else None
+
+
+ALONE = ProcessGroup()
 
 
 def _differences(leader: dict[str, Any], other: dict[str, Any], host: int) -> Iterator[str]:

@@ -10,15 +10,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from cnnspec.report.notebook_html import bar_html, log_html
+from cnnspec.drawing.html import render
 from cnnspec.shapes import format_shape
-from cnnspec.tasks.classification.scores import Scores, class_table
+from cnnspec.tasks.base import Scores
 from cnnspec.text import printable
 from cnnspec.training.history import Epoch
 from cnnspec.training.plan import Plan
 from cnnspec.training.reporter import Reporter, StepStats
 from cnnspec.training.run import Run
 
+_TEMPLATE = "report/progress.html"
 _MOST_CLASSES = 20
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -33,6 +34,10 @@ def _clock(seconds: float) -> str:
 
 def _epoch(stats: StepStats) -> str:
     return f"epoch {stats.epoch:>{len(str(stats.epochs))}}/{stats.epochs}"
+
+
+def _figures(stats: StepStats) -> str:
+    return "  ".join(f"{metric.short_name} {metric.format(value)}" for metric, value in stats.figures.items())
 
 
 def _speed(stats: StepStats) -> str:
@@ -62,8 +67,8 @@ class LineReporter(Reporter):
 
     def planned(self, plan: Plan) -> None:
         network, dataset = plan.network, plan.dataset
-        samples = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items() if count)
-        self.say(f"{printable(dataset.name)}: {len(dataset.classes)} classes; {samples}")
+        samples = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items() if count)
+        self.say(f"{printable(dataset.name)}: {plan.task.description}; {samples}")
         for note in plan.notes:
             self.say(note, "dim")
         shape = format_shape(network.input_shape)
@@ -81,31 +86,21 @@ class LineReporter(Reporter):
                 self.say(f"  - {rewrite}")
 
     def advanced(self, stats: StepStats) -> None:
-        self.show(
-            _epoch(stats), stats.share, f"loss {stats.loss:.3f}  acc {stats.accuracy:.1%}  {_speed(stats)}"
-        )
+        self.show(_epoch(stats), stats.share, f"{_figures(stats)}  {_speed(stats)}")
 
     def epoch_ended(self, row: Epoch, stats: StepStats) -> None:
-        line = f"{_epoch(stats)}  loss {row['loss']:.3f}  acc {row['accuracy']:.1%}"
-        if "val_loss" in row:
-            line += f"  val {row['val_loss']:.3f} {row['val_accuracy']:.1%}"
-        self.say(f"{line}  {_speed(stats)}")
+        values = [m.format(row[m.validation_name]) for m in stats.figures if m.validation_name in row]
+        validation = f"  val {' '.join(values)}" if values else ""
+        self.say(f"{_epoch(stats)}  {_figures(stats)}{validation}  {_speed(stats)}")
 
     def show_classes(self, scores: Scores) -> None:
-        self.console.print(class_table(scores, _MOST_CLASSES))
+        self.console.print(scores.table(_MOST_CLASSES))
 
     def finished(self, run: Run) -> None:
         self.close()
         if run.scores:
             self.show_classes(run.scores)
-            low, high = run.scores.interval
-            self.say(
-                Text.assemble(
-                    (f"test accuracy {run.scores.accuracy:.2%}", "bold green"),
-                    f" (95%: {low:.1%} to {high:.1%}), loss {run.scores.loss:.4f}, "
-                    f"on {run.scores.samples:,} samples",
-                )
-            )
+            self.say(f"test {run.scores.summary()}, on {run.scores.samples:,} samples", "bold green")
         if run.folder:
             self.say(f"run folder: {run.folder}")
 
@@ -148,11 +143,15 @@ class NotebookReporter(LineReporter):
         if len(self._lines) == _LINES_IN_AN_OUTPUT:
             self._lines, self._log, self._bar = [], self._bar, _output()
         self._lines.append((str(text), style))
-        _replace(self._log, "\n".join(line for line, _ in self._lines), log_html(self._lines))
+        _replace(self._log, "\n".join(line for line, _ in self._lines), render(_TEMPLATE, lines=self._lines))
 
     def show(self, label: str, share: float, figures: str) -> None:
         if time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_UPDATES:
-            _replace(self._bar, f"{label}  {share:.0%}  {figures}", bar_html(label, share, figures))
+            _replace(
+                self._bar,
+                f"{label}  {share:.0%}  {figures}",
+                render(_TEMPLATE, lines=(), label=label, share=share, figures=figures),
+            )
             self._shown_at = time.monotonic()
 
     def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:

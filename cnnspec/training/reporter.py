@@ -1,13 +1,12 @@
-"""What a run tells whoever is watching. This one says nothing."""
+"""The events of a run. This reporter ignores them all; `progress.py` has those that show them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from cnnspec.tasks.base import Metric
 from cnnspec.training.history import Epoch
-
-if TYPE_CHECKING:
-    from cnnspec.training.plan import Plan
-    from cnnspec.training.run import Run
+from cnnspec.training.plan import Plan
+from cnnspec.training.run import Run
 
 
 @dataclass(frozen=True)
@@ -17,8 +16,8 @@ class StepStats:
     epoch: int
     epochs: int
     share: float
-    loss: float
-    accuracy: float
+    figures: Mapping[Metric, float]
+    """The loss and each metric, so far in this epoch."""
     samples_a_second: float
     seconds_left: float
 
@@ -30,10 +29,10 @@ class Reporter:
     def note(self, text: str) -> None:
         """Something the user should know."""
 
-    def planned(self, plan: "Plan") -> None:
+    def planned(self, plan: Plan) -> None:
         """The spec suits the data, and the settings are chosen."""
 
-    def compiled(self, plan: "Plan", device: str, rewrites: list[str]) -> None:
+    def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:
         """The model is built."""
 
     def advanced(self, stats: StepStats) -> None:
@@ -42,7 +41,7 @@ class Reporter:
     def epoch_ended(self, row: Epoch, stats: StepStats) -> None:
         """An epoch is done and validated."""
 
-    def finished(self, run: "Run") -> None:
+    def finished(self, run: Run) -> None:
         """The model is tested and saved."""
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cnnspec.artifacts import migrations as format_1
+from cnnspec.artifacts.migrations import FORMAT_1_FLAG
 from cnnspec.compiler.check import Header, as_spec, read_header
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import parse_augment, parse_setting
@@ -50,7 +50,12 @@ class Request:
 
     @property
     def began_in_format_1(self) -> bool:
-        return format_1.FLAG in self.overrides
+        return FORMAT_1_FLAG in self.overrides
+
+    @property
+    def stem(self) -> str:
+        """What its run folders are named after."""
+        return Path(self.spec.main.source.name).stem.strip("<>")
 
     def header(self) -> Header:
         """The spec's settings with the overrides applied."""

@@ -1,76 +1,94 @@
 """A finished run, as the library returns it."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cnnspec.artifacts.card import ModelCard, read_card
-from cnnspec.artifacts.folder import METRICS, RunFolder
+from cnnspec.artifacts.folder import METRICS, SPEC, RunFolder
+from cnnspec.artifacts.trained_model import TrainedModel, open_model
+from cnnspec.artifacts.weights import Weights
 from cnnspec.compiler.spec import open_source
 from cnnspec.errors import RunError
-from cnnspec.report.notebook_html import run_html
-from cnnspec.tasks.classification.scores import Scores
+from cnnspec.tasks.base import Scores
 from cnnspec.training.history import Epoch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
+    """A trained and tested model. Each test figure of `metrics` is an attribute too, such as `test_accuracy`.
+
+    >>> run = cnnspec.train("dense 10 softmax", "digits", epochs=2)
+    >>> len(run.history), run.classes[:2], run.weights["dense1/kernel"].shape
+    (2, ('0', '1'), (64, 10))
+    """
+
     metrics: dict[str, Any]
     """What `metrics.json` holds."""
-    card: ModelCard
+    trained: TrainedModel
     spec: str
     """The spec with every setting, which repeats the run."""
     scores: Scores | None
     """On the test data; None only when the data was too small to hold any out."""
     folder: Path | None
-    open_model: Callable[[], Any]
 
-    @cached_property
+    @property
     def model(self) -> Any:
         """The `keras.Model` as it was written, behind its input scaling."""
-        return self.open_model()
+        return self.trained.keras_model
+
+    @property
+    def weights(self) -> Weights:
+        return self.trained.weights
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.card.classes
+        return self.trained.card.classes
 
     @property
     def history(self) -> list[Epoch]:
         return list(self.metrics["history"])
 
-    @property
-    def test_accuracy(self) -> float | None:
-        return self.scores.accuracy if self.scores else None
-
-    @property
-    def test_loss(self) -> float | None:
-        return self.scores.loss if self.scores else None
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("test_") and name in self.metrics:
+            return self.metrics[name]
+        raise AttributeError(f"a Run has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        tested = f"test accuracy {self.scores.accuracy:.2%}" if self.scores else "not tested"
+        metric = self.trained.card.task.metrics[0]
+        tested = (
+            f"test {metric.name} {metric.format(self.metrics[metric.test_name], 2)}"
+            if self.scores
+            else "not tested"
+        )
         return f"<Run: {len(self.history)} epochs, {tested}{f', in {self.folder}' if self.folder else ''}>"
 
     def _repr_html_(self) -> str:
-        return run_html(self.history, self.scores, self.spec, self.folder)
+        from cnnspec.report.run_page import run_notebook_html
+
+        return run_notebook_html(self.trained.card.task, self.history, self.scores, self.spec, self.folder)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
-    """A finished run folder. The framework loads only if `.model` is used."""
-    folder = RunFolder(Path(path).expanduser())
-    card = read_card(folder.path)
+    """Reads a finished run back. The framework loads only if `.model` is used.
+
+    Args:
+        path: The run's folder.
+
+    >>> _ = cnnspec.train("dense 10 softmax", "digits", epochs=2, out="runs/first")
+    >>> len(cnnspec.open_run("runs/first").history)
+    2
+    """
+    trained, folder = open_model(path), RunFolder(Path(path).expanduser())
     if not folder.has(METRICS):
         raise RunError(f"{folder.path} is not the folder of a finished run")
     metrics = folder.read_json(METRICS)
-
-    def open_model() -> Any:
-        from cnnspec.runtime.models import load_model
-
-        return load_model(folder.path / "model.keras")
-
-    scores = metrics["test"] and Scores.from_json(metrics["test"])
     # Unlike the card's, the folder's copy says where the data was.
-    spec = open_source(folder.path / "spec.cnn").text if folder.has("spec.cnn") else card.spec
-    return Run(metrics, card, spec, scores, folder.path, open_model)
+    spec = open_source(folder.path / SPEC).text if folder.has(SPEC) else trained.card.spec
+    return Run(
+        metrics,
+        trained,
+        spec,
+        metrics["test"] and trained.card.task.read_scores(metrics["test"]),
+        folder.path,
+    )

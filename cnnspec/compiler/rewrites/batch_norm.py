@@ -7,7 +7,7 @@ BATCH_NORM = "layers.BatchNormalization"
 
 
 def fuse_batch_norm(draft: Draft) -> None:
-    norms = [step.name for step in draft.steps() if step.call.target == BATCH_NORM]
+    norms = [step.name for step in draft.steps() if step.call.target == BATCH_NORM and not step.frozen]
     for name in norms:
         draft.change(name, call=Call("kernels.BatchNorm"))
     for step in draft.steps():

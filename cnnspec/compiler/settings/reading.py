@@ -1,6 +1,6 @@
 """Reads and writes `train { }` and `augment { }`, and single settings given as flags or keywords."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cnnspec.compiler.binding import Binder, without_commas
@@ -8,7 +8,7 @@ from cnnspec.compiler.expressions.evaluate import Evaluator
 from cnnspec.compiler.expressions.scope import UNKNOWN, Scope, Symbols
 from cnnspec.compiler.fixes.spacing import spacing_error
 from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
-from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
+from cnnspec.compiler.settings.values import Augment, Choice, TrainSettings, as_json
 from cnnspec.errors import UsageError
 from cnnspec.language.diagnostics import Diagnostic, Fix, Mistake, Note
 from cnnspec.language.literals import write_value
@@ -169,32 +169,28 @@ def parse_augment(text: str) -> Augment:
     return Augment(**_read_text("augment", text))
 
 
+def parse_value_range(value: object) -> float | None:
+    return None if value is None else float(parse_setting("value_range", str(value)))
+
+
 def settings_text(train: TrainSettings, augment: Augment | None) -> str:
     """The two blocks, which read back as equal values."""
-    blocks = [] if augment is None else [f"augment {{ {'; '.join(_lines(vars(augment), vars(Augment())))} }}"]
-    lines = "".join(f"  {line}\n" for line in _lines(vars(train), vars(TrainSettings())))
-    blocks.append(f"train {{\n{lines}}}" if lines else "train { }")
-    return "\n".join(blocks).replace("augment {  }", "augment { }", 1) + "\n"
+    blocks = [] if augment is None else [setting_line("augment", as_json(augment))]
+    lines = "".join(f"  {setting_line(name, value)}\n" for name, value in as_json(vars(train)).items())
+    return "\n".join([*blocks, f"train {{\n{lines}}}" if lines else "train { }"]) + "\n"
 
 
-def _lines(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        if value == defaults[name]:
-            continue
-        if isinstance(value, Choice):
-            yield " ".join([name, value.name, *_options(value.options)])
-        elif isinstance(value, EarlyStop):
-            usual = vars(EarlyStop())
-            changed = {
-                key: item for key, item in vars(value).items() if key == "patience" or item != usual[key]
-            }
-            yield " ".join([name, *_options(changed)])
-        else:
-            yield f"{name} {_written(value)}"
-
-
-def _options(options: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={_written(value)}" for key, value in options.items()]
+def setting_line(name: str, value: Any) -> str:
+    """One setting, or the whole of `augment { }`, from its `as_json` form."""
+    if name == "augment":
+        return " ".join(
+            filter(None, ["augment {", "; ".join(setting_line(*each) for each in value.items()), "}"])
+        )
+    if isinstance(value, dict):
+        return " ".join(
+            [name, *(item if key == "name" else f"{key}={_written(item)}" for key, item in value.items())]
+        )
+    return f"no {name}" if value is None else f"{name} {_written(value)}"
 
 
 def _written(value: object) -> str:

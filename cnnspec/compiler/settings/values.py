@@ -62,3 +62,15 @@ class Augment:
     brightness: float = 0.0
     contrast: float = 0.0
     noise: float = 0.0
+
+
+def as_json(value: Any) -> Any:
+    """Settings as JSON values. What is unset or at its default is left out."""
+    if isinstance(value, Choice):
+        return {"name": value.name, **value.options}
+    if isinstance(value, Augment | EarlyStop):
+        usual = vars(type(value)())
+        return {name: item for name, item in vars(value).items() if item != usual[name] or name == "patience"}
+    if isinstance(value, Mapping):
+        return {name: as_json(item) for name, item in value.items() if item is not None}
+    return [as_json(item) for item in value] if isinstance(value, tuple | list) else value

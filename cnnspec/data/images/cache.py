@@ -16,12 +16,13 @@ import numpy as np
 from filelock import FileLock
 from xxhash import xxh3_64, xxh3_64_intdigest, xxh3_128_hexdigest
 
-from cnnspec.data.encoding.arrays import Encoding
 from cnnspec.data.images.reading import Purpose, read_images
+from cnnspec.data.resize import Fit
 from cnnspec.data.samples import CHUNK_BYTES, Array, ImageFiles, Progress
 from cnnspec.data.similarity.thumbnails import THUMBNAIL_BYTES
 from cnnspec.data.storage import FileRows, Stored, forget_unused, room_for
 from cnnspec.data.values import RANGE, Depth
+from cnnspec.files import replacing
 from cnnspec.shapes import Shape, format_shape
 
 _VERSION = 2
@@ -50,22 +51,20 @@ class _Cached:
 
 
 def store_images(
-    files: ImageFiles, encoding: Encoding, split: str, progress: Progress | None, *, quick: bool
+    files: ImageFiles, shape: Shape, fit: Fit, split: str, progress: Progress | None, *, quick: bool
 ) -> Stored:
     """`quick` lets JPEGs be decoded at a reduced size, which changes their pixels slightly."""
-    encoding.require_image_input()
-    shape = encoding.picture_shape
     purpose: Purpose = "training" if quick else "scoring"
-    identity = repr((_VERSION, str(files.root.resolve()), split, shape, encoding.fit, purpose))
+    identity = repr((_VERSION, str(files.root.resolve()), split, shape, fit, purpose))
     path = room_for(0) / f"{xxh3_128_hexdigest(identity.encode())}.pixels"
     stamps = np.fromiter((_stamp(files.root, name) for name in files.names), np.uint64, len(files))
     with FileLock(path.with_suffix(".lock")):
         cached, unreadable = _open(path, shape), None
         if cached and np.array_equal(cached.records["stamp"], stamps):
-            unreadable = _still_unreadable(files, cached.records, encoding)
+            unreadable = _still_unreadable(files, cached.records, shape, fit)
         if cached is None or unreadable is None:
             forget_unused(path.parent)
-            writer = _Writer(path, files, stamps, encoding, purpose, f"Decoding {split} images", progress)
+            writer = _Writer(path, files, stamps, shape, fit, purpose, f"Decoding {split} images", progress)
             cached, unreadable = writer.rewrite(cached), writer.unreadable
         os.utime(path)
     records = cached.records
@@ -109,10 +108,10 @@ def _open(path: Path, shape: Shape) -> _Cached | None:
     return _Cached(FileRows(path.open("rb", buffering=0), shape, _TYPES[value_bytes]), records)
 
 
-def _still_unreadable(files: ImageFiles, records: Array, encoding: Encoding) -> dict[int, str] | None:
+def _still_unreadable(files: ImageFiles, records: Array, shape: Shape, fit: Fit) -> dict[int, str] | None:
     """Tries the failed files again, since the fault may have passed. None if one can now be read."""
     failed = np.flatnonzero(~records["read"]).tolist()
-    results = zip(failed, read_images(files, failed, encoding.picture_shape, encoding.fit), strict=True)
+    results = zip(failed, read_images(files, failed, shape, fit), strict=True)
     reasons = {index: result for index, result in results if isinstance(result, str)}
     return reasons if len(reasons) == len(failed) else None
 
@@ -122,7 +121,8 @@ class _Writer:
     path: Path
     files: ImageFiles
     stamps: Array
-    encoding: Encoding
+    shape: Shape
+    fit: Fit
     purpose: Purpose
     label: str
     progress: Progress | None
@@ -130,32 +130,26 @@ class _Writer:
 
     def rewrite(self, old: _Cached | None) -> _Cached:
         """Copies the rows of unchanged files and decodes the others."""
-        unfinished = self.path.with_suffix(".unfinished")
-        try:
+        with replacing(self.path, label="cache") as draft:
             # Bytes serve until the first deeper image, which starts the file again.
             for dtype in _TYPES.values():
-                if (records := self._write(unfinished, old, dtype)) is not None:
+                if (records := self._write(draft, old, dtype)) is not None:
                     break
             if old:
                 old.rows.close()  # Windows replaces no file that is open.
-            unfinished.replace(self.path)
-        finally:
-            unfinished.unlink(missing_ok=True)
         assert records is not None
-        return _Cached(
-            FileRows(self.path.open("rb", buffering=0), self.encoding.picture_shape, dtype), records
-        )
+        return _Cached(FileRows(self.path.open("rb", buffering=0), self.shape, dtype), records)
 
     def _write(self, path: Path, old: _Cached | None, dtype: np.dtype[Any]) -> Array | None:
         """The records, or None if some image does not fit in `dtype`."""
-        shape, stamps, done = self.encoding.picture_shape, self.stamps.tolist(), 0
+        shape, stamps, done = self.shape, self.stamps.tolist(), 0
         before = old.records if old else np.zeros(0, _RECORD)
         known = {int(before["stamp"][row]): row for row in np.flatnonzero(before["read"]).tolist()}
         changed = [index for index, stamp in enumerate(stamps) if stamp not in known]
         records, digest = np.zeros(len(stamps), _RECORD), xxh3_64()
         path.unlink(missing_ok=True)
         room_for(len(stamps) * (math.prod(shape) * dtype.itemsize + _RECORD.itemsize))
-        pictures = read_images(self.files, changed, shape, self.encoding.fit, self.purpose)
+        pictures = read_images(self.files, changed, shape, self.fit, self.purpose)
         with path.open("wb") as file, closing(pictures):
             for index, stamp in enumerate(stamps):
                 if old and stamp in known:

@@ -21,7 +21,6 @@ from cnnspec.data.samples import (
     words_of,
 )
 from cnnspec.errors import DataError
-from cnnspec.tasks.classification.labels import flat_labels
 from cnnspec.text import listed
 
 _SAMPLE_WORDS = {"x", "images", "image", "imgs", "img", "features", "inputs", "volumes", "signals", "data"}
@@ -125,7 +124,7 @@ def _paired(
     for split, key in sample_keys.items():
         samples, labels = samples_at(key), None
         if split in label_keys:
-            labels = flat_labels(array_at(label_keys[split]), label_keys[split])
+            labels = np.atleast_1d(array_at(label_keys[split]))
             if len(labels) != len(samples):
                 raise DataError(
                     f"`{key}` has {len(samples):,} samples but `{label_keys[split]}` has {len(labels):,} "
@@ -133,7 +132,9 @@ def _paired(
                 )
         others = [k for k in keys if k not in (*sample_keys.values(), *label_keys.values())]
         own = [key for key in others if (split_named(key) or "train") == split]
-        parts[split] = RawSplit(samples, labels, _columns(own, array_at, len(samples)))
+        parts[split] = RawSplit(
+            samples, labels, _columns(own, array_at, len(samples)), label_keys.get(split, "")
+        )
     return RawDataset(parts)
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cnnspec.data.names import match_classes
 from cnnspec.data.readers.listing import Listing
 from cnnspec.data.samples import ImageFiles, RawDataset, RawSplit, SplitName, split_named, words_of
 from cnnspec.errors import DataError
-from cnnspec.tasks.classification.labels import match_classes
 from cnnspec.text import counted, listed, printable
 
 Classes = Mapping[str, Listing]

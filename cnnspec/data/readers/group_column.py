@@ -43,8 +43,10 @@ def group_values(cells: Sequence[str]) -> Array:
     return np.array([cell.strip().casefold().removesuffix(".0") for cell in cells], str)
 
 
-def group_column(columns: Mapping[str, Sequence[str]], labels: Array, asked: str | None) -> str | None:
-    """The heading that was asked for, or else the one that plainly names groups."""
+def group_column(
+    columns: Mapping[str, Sequence[str]], labels: Array, rows: Array, asked: str | None
+) -> str | None:
+    """The heading that was asked for, or else the one that plainly names groups. `labels` are those of `rows`."""
     if asked == NO_GROUPS:
         return None
     if asked is not None:
@@ -57,7 +59,7 @@ def group_column(columns: Mapping[str, Sequence[str]], labels: Array, asked: str
     for heading, cells in columns.items():
         if (place := _precedence(heading)) is None:
             continue
-        values = group_values(cells)
+        values = group_values(cells)[rows]
         known = values != ""
         distinct, numbers = np.unique(values[known], return_inverse=True)
         fewest = _FEWEST_IDS if place == len(_UNITS) else 3

@@ -22,7 +22,6 @@ from cnnspec.data.samples import (
 )
 from cnnspec.errors import DataError
 from cnnspec.shapes import Shape
-from cnnspec.tasks.classification.labels import flat_labels
 
 _NAME = re.compile(
     r"(?:^|[-._])idx\d?(?:[-._]?(?:ubyte|byte|int|float))?(?:\.gz)?$|[-._]ubyte(?:\.gz)?$", re.I
@@ -101,4 +100,4 @@ def _samples(path: Path) -> ArraySamples:
 def _labels(path: Path) -> Array:
     with _opened(path) as (file, shape, dtype):
         chunks = list(read_chunks(file, str(path), shape[0], shape[1:], dtype))
-    return flat_labels(np.concatenate(chunks) if chunks else np.zeros(0), path.name)
+    return np.concatenate(chunks) if chunks else np.zeros(0)

@@ -27,6 +27,8 @@ tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm
 """
 _FASHION = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
+SHAPES = {"digits": (8, 8, 1), "mnist": (28, 28, 1), "fashion_mnist": (28, 28, 1)}
+SHAPES |= {"cifar10": (32, 32, 3), "cifar100": (32, 32, 3)}
 CLASS_NAMES = {
     "cifar10": tuple(_CIFAR10.split()),
     "cifar100": tuple(_CIFAR100.split()),

@@ -19,7 +19,7 @@ def hold_out(train: Split, by_first_label: bool = False) -> tuple[Split, Split]:
 def divide(split: Split, share: float, seed: int | None, by_first_label: bool = False) -> tuple[Split, Split]:
     """Groups that hold several classes are a stratum of their own, unless `by_first_label`."""
     ranks = split.keys if seed is None else shuffled_ranks(split.keys, seed)
-    labels, groups = split.labels, split.groups
+    labels, groups = split.strata, split.groups
     _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
     is_mixed = np.isin(groups, groups[labels != labels[first][group_of]]) & (not by_first_label)
     aside = set_aside(np.where(is_mixed, labels.max() + 1, labels), groups, ranks, share)

@@ -42,7 +42,7 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
     notes = []
     if asked != NO_GROUPS:
         alike = _near_copies(np.concatenate([split.thumbnails for split in every]), every[0].stored.rank)
-        if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].labels):
+        if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].strata):
             notes.append(
                 "Within most classes all samples look alike, so the score tells only how well the model "
                 "knows those very looks. Only identical samples are kept on one side of a split."
@@ -50,10 +50,12 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
         else:
             pairs.append(alike)
     notes += _copy_notes(every[0], connected(count, np.concatenate(pairs))[: len(every[0])])
-    if column := group_column(survey.columns[first], survey.labels[first], asked):
+    if column := group_column(survey.splits[first].columns, every[0].strata, every[0].positions, asked):
         values = np.concatenate(
             [
-                group_values(survey.columns[name].get(column) or [""] * len(split.samples))[split.positions]
+                group_values(survey.splits[name].columns.get(column) or [""] * len(split.samples))[
+                    split.positions
+                ]
                 for name, split in splits.items()
             ]
         )
@@ -108,7 +110,7 @@ def _copy_notes(train: Split, groups: Array) -> list[str]:
             f"such as {example}; copies stay on one side of a split."
         )
     identical = _equal(train.identities)
-    if len(conflicts := identical[train.labels[identical[:, 0]] != train.labels[identical[:, 1]]]):
+    if len(conflicts := identical[train.strata[identical[:, 0]] != train.strata[identical[:, 1]]]):
         pairs = (f"{train.name(first)} and {train.name(other)}" for first, other in conflicts.tolist())
         notes.append(f"Identical samples have different labels: {listed(pairs, 3)}.")
     return notes

@@ -1,4 +1,4 @@
-"""Some of the decoded samples, with their classes."""
+"""Some of the decoded samples, with their targets."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnnspec.data.samples import Array, Samples, rows_per_chunk
+from cnnspec.data.samples import Array, ImageFiles, Samples, rows_per_chunk
 from cnnspec.data.storage import Stored
 from cnnspec.shapes import Shape
 
@@ -20,9 +20,10 @@ _MEASURED_VALUES = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Splits share their storage. `labels`, `positions`, `factors` and `groups` have an entry a sample."""
+    """Splits share their storage. Each array here has an entry for each sample."""
 
-    labels: Array
+    targets: Array
+    strata: Array
     shape: Shape
     samples: Samples
     stored: Stored
@@ -52,6 +53,10 @@ class Split:
     def thumbnails(self) -> Array:
         return np.asarray(self.stored.thumbnails[self.positions])
 
+    @property
+    def has_files(self) -> bool:
+        return isinstance(self.samples, ImageFiles)
+
     @cached_property
     def _is_scaled(self) -> bool:
         return bool((self.factors != 1).any())
@@ -75,7 +80,10 @@ class Split:
         return self.samples.name(int(self.positions[index]))
 
     def subset(self, mask: Array) -> "Split":
-        own = {name: getattr(self, name)[mask] for name in ("labels", "positions", "factors", "groups")}
+        own = {
+            name: getattr(self, name)[mask]
+            for name in ("targets", "strata", "positions", "factors", "groups")
+        }
         return replace(self, **own)
 
 

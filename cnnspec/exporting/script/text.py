@@ -6,14 +6,15 @@ from importlib.resources import files
 from string import Template
 
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.values import Augment
 from cnnspec.data.dataset import VALIDATION_SHARE
+from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.exporting.script.python_source import WIDTH, expression, laid_out, model_function
 from cnnspec.exporting.script.training import Training
 from cnnspec.ir.program import Program
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.shapes import format_shape
-from cnnspec.tasks.classification.head import classifier_head
+from cnnspec.tasks.binding import augment_errors
+from cnnspec.tasks.classification.head import head_errors, head_of
 from cnnspec.text import printable
 
 _COLOURS = {1: "grayscale", 3: "rgb", 4: "rgba"}
@@ -46,11 +47,9 @@ def script_text(network: Network, program: Program, name: str, data: str | None,
     notes = [f"Exported by cnnspec from {name}."]
     summary = f"{shapes}, with {network.total_params:,} parameters."
     model = model_function(program, summary)
-    try:
-        classes = max(2, network.output_shape[-1])
-        head = classifier_head(network, classes, Augment())
-    except SpecError as refusal:
-        notes.append(f"There is no training here, since {refusal.diagnostics[0].message}.")
+    classes = max(2, network.output_shape[-1])
+    if errors := head_errors(network, classes):
+        notes.append(f"There is no training here, since {errors[0].message}.")
         top = [
             '"""A network in Keras."""',
             "",
@@ -60,8 +59,9 @@ def script_text(network: Network, program: Program, name: str, data: str | None,
             "from keras import layers",
         ]
         return _joined(top, model, _entry("build_model().summary()"))
-    classifier_head(network, classes)
-    training = Training(network, head, is_run)
+    if errors := list(augment_errors(network, network.augment)):
+        raise SpecError(errors)
+    training = Training(network, head_of(network), is_run)
     if is_run:
         notes.append(
             "build_model() includes the run's input scaling. For the trained weights, "
@@ -128,6 +128,7 @@ def _data_functions(training: Training) -> str:
     text = re.sub(r"(?ms)^#(\w+)\n(.*?)^#end\n", lambda part: part[2] * kept[part[1]], text)
     fit = training.settings.fit
     return Template(text.rstrip()).substitute(
+        downloaded=expression(tuple(name for name in CLASS_NAMES if name != "digits")),
         colours=expression(_COLOURS.get(training.network.input_shape[-1])),
         fit="" if fit == "stretch" else f"\n            {fit}_to_aspect_ratio=True,",
     )

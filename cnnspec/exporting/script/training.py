@@ -7,14 +7,13 @@ from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.values import Augment, Choice
 from cnnspec.exporting.script.python_source import Code, laid_out, sequential
 from cnnspec.layers.call import Call
-from cnnspec.tasks.classification.head import Head
 from cnnspec.training.recipe.defaults import PLAIN, filled
 
 _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "rmsprop": "RMSprop"}
 
 
 class Training:
-    def __init__(self, network: Network, head: Head, is_run: bool) -> None:
+    def __init__(self, network: Network, head: str, is_run: bool) -> None:
         self.network, self.head, self.is_run = network, head, is_run
         self.scales_itself = is_run or network.rescales_input
         self.settings = filled(network.train, PLAIN)

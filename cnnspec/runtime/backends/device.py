@@ -1,11 +1,11 @@
-"""What a backend gives the trainer: a gradient, a way to fuse, and loops that run many steps in one call."""
+"""What a backend gives the trainer: a gradient, and loops that run many steps in one call."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from cnnspec.errors import RunError
-from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import keras
+from cnnspec.runtime.ops import Tensor
 from cnnspec.runtime.step import Batch, State, Stepper
 
 
@@ -34,8 +34,6 @@ class Device(Protocol):
     def gradient(
         self, loss: Callable[[list[Tensor]], tuple[Tensor, Any]], weights: list[Tensor]
     ) -> tuple[list[Tensor], Any]: ...
-
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
 
     def loop(self, stepper: Stepper, cores: int) -> Loop: ...
 

@@ -14,7 +14,7 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from cnnspec.errors import RunError
-from cnnspec.runtime.forward import Tensor
+from cnnspec.runtime.ops import Tensor
 from cnnspec.runtime.step import Batch, State, Stepper
 
 StepFunction = Callable[[State, Batch], tuple[State, Tensor]]
@@ -48,9 +48,6 @@ class JaxDevice:
     ) -> tuple[list[Tensor], Any]:
         gradients, extra = jax.grad(loss, has_aux=True)(weights)
         return gradients, extra
-
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return function  # The whole step is compiled.
 
     def loop(self, stepper: Stepper, cores: int) -> "_Loop":
         return _Loop(stepper, scans=self.is_gpu)
@@ -94,14 +91,16 @@ def _configure_cache(settings: dict[str, Any]) -> None:
     reset_cache()
 
 
-def _repeated(step: StepFunction, state: State, batches: Batch, steps: Tensor) -> tuple[State, Tensor]:
+def _repeated(
+    step: StepFunction, figures: int, state: State, batches: Batch, steps: Tensor
+) -> tuple[State, Tensor]:
     """The count of steps is an argument, so that a shorter last chunk needs no second compilation."""
 
     def body(index: Tensor, carried: tuple[State, Tensor]) -> tuple[State, Tensor]:
         state, totals = step(carried[0], jax.tree.map(lambda x: x[index], batches))
         return state, carried[1] + totals
 
-    state, totals = jax.lax.fori_loop(0, steps, body, (state, jax.numpy.zeros(2)))
+    state, totals = jax.lax.fori_loop(0, steps, body, (state, jax.numpy.zeros(figures)))
     return state, totals
 
 
@@ -119,7 +118,7 @@ class _Loop:
     def __init__(self, stepper: Stepper, scans: bool) -> None:
         self._mesh = Mesh(np.array(jax.devices()), ("samples",))
         self._whole = NamedSharding(self._mesh, PartitionSpec())
-        self._scans = scans
+        self._scans, self._figures = scans, stepper.figures
         self._compiled: dict[str, Any] = {}
         self._lengths: dict[frozenset[str], int] = {}
         self._steps: dict[str, StepFunction] = {
@@ -139,7 +138,7 @@ class _Loop:
     def prefetch(self, chunk: Batch) -> Batch:
         if not self._scans or _ON_DEVICE in chunk:
             return chunk
-        steps, kind = len(chunk["labels"]), frozenset(chunk)
+        steps, kind = len(chunk["mask"]), frozenset(chunk)
         length = self._lengths[kind] = max(steps, self._lengths.get(kind, 0))
 
         def place(x: Any) -> Any:
@@ -152,17 +151,21 @@ class _Loop:
         if self._scans:
             yield self.prefetch(chunk)[_ON_DEVICE]
         else:
-            for step in range(len(chunk["labels"])):
+            for step in range(len(chunk["mask"])):
                 yield (jax.tree.map(lambda x, step=step: self._place(x[step], 0), chunk),)
 
     def _run(self, name: str, state: State, chunk: Batch) -> tuple[State, Tensor]:
-        totals = np.zeros(2)
+        totals = np.zeros(self._figures)
         with _refusing_for_memory():
             state = jax.tree.map(self._place, state)
             for arguments in self._calls(chunk):
-                if (key := f"{name} {arguments[0]['labels'].shape}") not in self._compiled:
+                if (key := f"{name} {arguments[0]['mask'].shape}") not in self._compiled:
                     # The step is written for the whole batch; the compiler adds the sums across devices.
-                    function = partial(_repeated, self._steps[name]) if self._scans else self._steps[name]
+                    function = (
+                        partial(_repeated, self._steps[name], self._figures)
+                        if self._scans
+                        else self._steps[name]
+                    )
                     lowered = jax.jit(function, out_shardings=self._whole).lower(state, *arguments)
                     self._compiled[key] = _compile(lowered, self._scans and self._mesh.size == 1)
                 state, own = self._compiled[key](state, *arguments)

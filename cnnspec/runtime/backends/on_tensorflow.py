@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from cnnspec.errors import RunError
-from cnnspec.runtime.forward import Tensor
 from cnnspec.runtime.framework import quiet_tracing
+from cnnspec.runtime.ops import Tensor
+from cnnspec.runtime.private import TENSORFLOW_NO_INLINE
 from cnnspec.runtime.step import Batch, State, Stepper
 
 
@@ -27,9 +28,6 @@ class TensorFlowDevice:
     ) -> tuple[list[Tensor], Any]:
         value, extra = loss(weights)
         return tf.gradients(value, weights, unconnected_gradients="zero"), extra
-
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return tf.function(function, jit_compile=True, autograph=False)  # type: ignore[no-any-return]
 
     def loop(self, stepper: Stepper, cores: int) -> "_Loop":
         return _Loop(stepper, cores)
@@ -61,15 +59,17 @@ class _Program:
             raise RunError("the device ran out of memory; use a smaller batch or input") from error
 
 
-def _scan(step: Callable[[Any, Batch], tuple[Any, Tensor]], carried: Any, chunk: Batch) -> tuple[Any, Tensor]:
+def _scan(
+    step: Callable[[Any, Batch], tuple[Any, Tensor]], carried: Any, chunk: Batch, figures: int
+) -> tuple[Any, Tensor]:
     def body(index: Tensor, carried: Any, totals: Tensor) -> tuple[Tensor, Any, Tensor]:
         carried, own = step(carried, tf.nest.map_structure(lambda x: tf.gather(x, index), chunk))
         return index + 1, carried, totals + own
 
-    steps = tf.shape(chunk["labels"])[0]
+    steps = tf.shape(chunk["mask"])[0]
     # Two steps in flight let the next batch be prepared while this one's weights are updated.
     _, carried, totals = tf.while_loop(
-        lambda index, *_: index < steps, body, (0, carried, tf.zeros(2)), parallel_iterations=2
+        lambda index, *_: index < steps, body, (0, carried, tf.zeros(figures)), parallel_iterations=2
     )
     return carried, totals
 
@@ -102,15 +102,17 @@ class _Loop:
             if self._stepper.forward.has_stock_max_pool:
                 # Inlined in the loop's cyclic graph, some of their gradients miss oneDNN and take ten times
                 # as long. A call costs a little on every step, so only such nets pay it.
-                step = tf.function(step, autograph=False, experimental_attributes={"_noinline": True})
-            return _scan(step, state, chunk)
+                step = tf.function(step, autograph=False, experimental_attributes=TENSORFLOW_NO_INLINE)
+            return _scan(step, state, chunk, self._stepper.figures)
 
         state, totals = self._run(training, state, chunk)
         return state, totals
 
     def evaluate(self, state: State, chunk: Batch) -> Tensor:
         def evaluation(state: State, chunk: Batch) -> Tensor:
-            return _scan(lambda _, batch: ((), self._stepper.evaluate(state, batch)), (), chunk)[1]
+            return _scan(
+                lambda _, batch: ((), self._stepper.evaluate(state, batch)), (), chunk, self._stepper.figures
+            )[1]
 
         return self._run(evaluation, state._replace(slots=[]), chunk)
 

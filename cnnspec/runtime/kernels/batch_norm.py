@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from cnnspec.runtime.forward import Context, Tensor
+from cnnspec.runtime.ops import Context, Tensor, fuse
 
 
 def _squared_deviation(x: Tensor, mean: Tensor) -> Tensor:
@@ -31,10 +31,8 @@ def _input_gradient(gradient: Tensor, x: Tensor, mask: Tensor, terms: Sequence[T
 
 
 # Shared by all layers, so that each shape is compiled once.
-_SQUARED_DEVIATION, _NORMALIZE, _TIMES_DEVIATION, _INPUT_GRADIENT = (
-    tf.function(function, jit_compile=True, autograph=False)
-    for function in (_squared_deviation, _normalize, _times_deviation, _input_gradient)
-)
+_SQUARED_DEVIATION, _NORMALIZE = fuse(_squared_deviation), fuse(_normalize)
+_TIMES_DEVIATION, _INPUT_GRADIENT = fuse(_times_deviation), fuse(_input_gradient)
 
 
 class BatchNorm:

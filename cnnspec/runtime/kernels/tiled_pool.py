@@ -8,12 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.runtime.backends.device import find_device
-from cnnspec.runtime.forward import Context, Tensor
-from cnnspec.runtime.framework import keras
+from cnnspec.runtime.ops import Context, Tensor, fuse, ops
 from cnnspec.shapes import Shape
-
-ops = keras.ops
 
 
 def _maximum(tiles: Tensor, window: Shape) -> tuple[Tensor, Tensor]:
@@ -36,7 +32,7 @@ def _routed(gradient: Tensor, place: Tensor, window: Shape) -> Tensor:
 
 
 # Shared by all layers, so that each shape is compiled once.
-_MAXIMUM, _ROUTED = find_device().fuse(_maximum), find_device().fuse(_routed)
+_MAXIMUM, _ROUTED = fuse(_maximum), fuse(_routed)
 
 
 class TiledMaxPool:

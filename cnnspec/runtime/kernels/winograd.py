@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from cnnspec.runtime.forward import Context, Tensor
+from cnnspec.runtime.ops import Context, Tensor
 from cnnspec.shapes import Shape
 
 Matrix = NDArray[np.float64]

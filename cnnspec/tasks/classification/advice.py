@@ -9,15 +9,25 @@ from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
+from cnnspec.data.info import IMBALANCED
 from cnnspec.drawing.html import text
 from cnnspec.ir.graph import Node
 from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.source import Source
 from cnnspec.layers.elementwise import Dropout
 from cnnspec.layers.linear import Linear
-from cnnspec.report.data_summary import IMBALANCED
-from cnnspec.tasks.classification.verdict import GOOD_FIT, Fitness, fitness, is_falling, was_cut_short
-from cnnspec.tasks.run_summary import ENOUGH_VALIDATION, RunSummary
+from cnnspec.tasks.base import RunSummary
+from cnnspec.tasks.classification.verdict import (
+    ENOUGH_VALIDATION,
+    GOOD_FIT,
+    Fitness,
+    best_fit,
+    class_sizes,
+    fitness,
+    has_little_validation,
+    is_falling,
+    was_cut_short,
+)
 
 _MOST_PIECES = 4
 _FEW_A_CLASS = 100
@@ -48,7 +58,7 @@ def advice(run: RunSummary) -> list[Advice]:
 
 
 def _advice(run: RunSummary) -> Iterator[Advice]:
-    found, sizes = fitness(run), run.class_sizes
+    found, sizes = fitness(run), class_sizes(run)
     ratio = max(sizes) / min(sizes)
     if found != "sound":
         yield from _rate(run, found)
@@ -88,19 +98,19 @@ def _for_a_better_fit(run: RunSummary, is_rising: bool) -> Iterator[Advice]:
     yield from _patience(run)
     if is_rising:
         yield from _longer(run)
-    if run.fit < GOOD_FIT:
+    if best_fit(run) < GOOD_FIT:
         yield from _wider(run.network)
     if not is_rising and is_falling(run, "loss"):
         yield from _longer(run)
     yield from _recipe(run)
-    if run.fit < GOOD_FIT:
+    if best_fit(run) < GOOD_FIT:
         yield from _batch_norm(run.network)
 
 
 def _without_evidence(run: RunSummary) -> Iterator[Advice]:
     """What the training curve alone supports, and how to get better evidence."""
     yield from _patience(run)
-    if run.fit >= GOOD_FIT:
+    if best_fit(run) >= GOOD_FIT:
         yield from _augmentation(run)
     elif is_falling(run, "loss"):
         yield from _longer(run)
@@ -132,7 +142,7 @@ def _rate(run: RunSummary, found: Fitness) -> Iterator[Advice]:
     overshot = max(row["loss"] for row in history) > 1.2 * log(len(run.dataset.classes))
     if usual and rate >= 10 * usual and found != "overfitting":
         words, rate = f"Lower the learning rate, which is {rate / usual:,.0f} times the usual one", usual
-    elif usual and rate <= usual / 10 and run.fit < GOOD_FIT:
+    elif usual and rate <= usual / 10 and best_fit(run) < GOOD_FIT:
         words, rate = f"Raise the learning rate, which is 1/{usual / rate:,.0f} of the usual one", usual
     elif found == "unstable" or (found == "not learning" and overshot):
         words, rate = "Lower the learning rate", float(f"{rate / 10:.2g}")
@@ -177,7 +187,7 @@ def _patience(run: RunSummary) -> Iterator[Advice]:
         return
     if run.anneals:
         reason = "the schedule lowers the rate over all the planned epochs, and the last ones gain the most"
-    elif run.has_little_validation:
+    elif has_little_validation(run):
         reason = "so few validation samples stop a run by chance"
     else:
         patient = replace(rule, patience=10)
@@ -187,7 +197,7 @@ def _patience(run: RunSummary) -> Iterator[Advice]:
 
 
 def _early_stop(run: RunSummary) -> Iterator[Advice]:
-    if run.settings.early_stop or run.anneals or run.has_little_validation:
+    if run.settings.early_stop or run.anneals or has_little_validation(run):
         return
     if run.lowest["val_accuracy"] > run.kept["val_accuracy"]:
         yield _setting("Keep the best epoch", TrainSettings(early_stop=EarlyStop()))
@@ -220,7 +230,7 @@ def _more_validation(run: RunSummary) -> Iterator[Advice]:
 
 
 def _more_data(run: RunSummary) -> Iterator[Advice]:
-    sizes = run.class_sizes
+    sizes = class_sizes(run)
     if sum(sizes) < _FEW_A_CLASS * len(sizes):
         yield Advice(f"Collect more data: {sum(sizes) / len(sizes):.0f} training samples a class is few.")
 

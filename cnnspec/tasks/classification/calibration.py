@@ -4,8 +4,6 @@ It changes no label. The factor makes the mean confidence on the validation data
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +18,11 @@ _SCALED_WEIGHTS = ("kernel", "pointwise_kernel", "bias", "gamma", "beta")
 _LARGEST_FACTOR = 32
 
 
-def last_weighted_steps(program: Program) -> list[str]:
-    """The steps whose weights scale the class scores in proportion. Empty if there are no such steps."""
+def score_weights(program: Program) -> list[str]:
+    """The paths that the last weights may have, if they scale the class scores in proportion; else none."""
     steps = {step.name: step for step in program.steps}
     readers = Counter(name for step in program.steps for name in step.inputs)
-    found, waiting = [], [program.steps[-1].name]
+    found, waiting = list[str](), [program.steps[-1].name]
     while waiting:
         if (name := waiting.pop()) == INPUT or readers[name] > 1:
             return []
@@ -33,7 +31,7 @@ def last_weighted_steps(program: Program) -> list[str]:
         if activation not in _PROPORTIONAL_ACTIVATIONS and (readers[name] or activation not in _ENDINGS):
             return []
         if _has_output_weights(step):
-            found.append(name)
+            found += (f"{step.path}/{weight}" for weight in _SCALED_WEIGHTS)
         elif _is_proportional(step):
             waiting += step.inputs
         else:
@@ -65,10 +63,3 @@ def score_factor(probabilities: Array, labels: Array) -> float:
         confidence = (1 / np.exp(gaps * factor).sum(1)).mean()
         low, high = (factor, high) if confidence < accuracy else (low, factor)
     return low
-
-
-def scale_scores(layers: Sequence[Any], program: Program, factor: float) -> None:
-    names = last_weighted_steps(program)
-    for weight in (weight for layer in layers if layer.name in names for weight in layer.weights):
-        if weight.name in _SCALED_WEIGHTS:
-            weight.assign(weight.numpy() * factor)

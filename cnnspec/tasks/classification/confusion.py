@@ -1,39 +1,20 @@
-"""Results by class: scores, the commonest confusions, and a matrix that reads with a hundred classes."""
+"""A confusion matrix, as SVG, that can still be read with a hundred classes."""
 
 import numpy as np
 
-from cnnspec.drawing.html import remark, table, text, with_bar
-from cnnspec.tasks.classification.scores import Scores
+from cnnspec.drawing.html import text
+from cnnspec.tasks.classification.scores import ClassificationScores
 from cnnspec.text import printable, shortened
 
-_MOST_CLASSES = 100
+MOST_DRAWN = 100
 _MOST_WITH_COUNTS = 30
 _LONGEST_NAME = 16
 
 
-def commonest_confusions(scores: Scores, most: int) -> list[tuple[int, int, int]]:
-    """(true class, predicted class, samples), the largest first."""
-    true, predicted, samples = scores.cells
-    wrong = np.flatnonzero(true != predicted)
-    largest = wrong[np.argsort(-samples[wrong], kind="stable")[:most]]
-    return [(int(true[cell]), int(predicted[cell]), int(samples[cell])) for cell in largest]
-
-
-def confusion_table(scores: Scores, most: int = 10) -> str:
-    rows = []
-    for true, predicted, count in commonest_confusions(scores, most):
-        share = count / scores.per_class[true].support
-        names = (text(scores.per_class[number].name) for number in (true, predicted))
-        rows.append([*names, f"{count:,}", with_bar(f"{share:.0%}", share)])
-    return table(("True", "Taken for", "Samples", "Of the class"), rows, names=2) if rows else remark("None.")
-
-
-def confusion_matrix(scores: Scores) -> str:
+def confusion_matrix(scores: ClassificationScores) -> str:
     """Mistakes have a colour and a scale of their own, or the diagonal would drown them."""
     classes = scores.per_class
-    shown = sorted(
-        sorted(range(len(classes)), key=lambda n: (not classes[n].support, classes[n].f1))[:_MOST_CLASSES]
-    )
+    shown = sorted(scores.weakest(MOST_DRAWN))
     counts = scores.cells.matrix(shown)
     shares = counts / np.maximum([[classes[number].support] for number in shown], 1)
     worst = float((shares * (1 - np.eye(len(shown)))).max()) or 1
@@ -76,32 +57,9 @@ def confusion_matrix(scores: Scores) -> str:
             )
     width, height = margin + side + 2, top + side + 2
     # A small matrix shrinks to fit a phone; a large one scrolls, so that its names stay legible.
-    svg = (
+    return (
         f'<div class="scroll"><svg viewBox="0 0 {width} {height}" width="{width}" role="img" '
         f'style="max-width:100%;min-width:{0.62 * width if with_counts else 0.9 * width:.0f}px" '
         f'aria-label="Confusion matrix" font-size="{font}" dominant-baseline="central" fill="#1c2430">'
         f"{''.join(parts)}</svg></div>"
     )
-    return svg + (
-        remark(f"The weakest {len(shown)} of {len(classes):,} classes.") if len(shown) < len(classes) else ""
-    )
-
-
-def class_scores_table(scores: Scores, most: int | None = None) -> str:
-    """Weakest first, and only the `most` weakest."""
-    shown = sorted(scores.per_class, key=lambda c: (not c.support, c.f1))[:most]
-    rows = (
-        [
-            text(c.name),
-            f"{c.precision:.1%}",
-            f"{c.recall:.1%}",
-            with_bar(f"{c.f1:.1%}", c.f1),
-            f"{c.support:,}",
-        ]
-        if c.support
-        else [text(c.name), "-", "-", "-", "0"]
-        for c in shown
-    )
-    classes = len(scores.per_class)
-    first = "Class" if len(shown) == classes else f"The weakest {len(shown)} of {classes:,} classes"
-    return table((first, "Precision", "Recall", "F1", "Samples"), rows)

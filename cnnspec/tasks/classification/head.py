@@ -1,47 +1,23 @@
 """Whether a network can be trained as a classifier for given data, and which loss follows from its end."""
 
 from collections.abc import Iterator
-from typing import Literal
 
-from cnnspec.compiler.check import CheckResult
 from cnnspec.compiler.expansion.walk import call_notes
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.values import Augment
 from cnnspec.ir.graph import Node
-from cnnspec.language.diagnostics import Diagnostic, Fix, SpecError
-from cnnspec.language.source import Span
+from cnnspec.language.diagnostics import Diagnostic, Fix
 from cnnspec.shapes import format_shape
 
-Head = Literal["softmax", "logits", "sigmoid"]
 
-# The ranks (axes besides the channels) that each works on; the others work on any input.
-_AUGMENT_RANKS = {"flip": (1, 2, 3), "shift": (1, 2, 3), "cutout": (1, 2, 3), "rotate": (2,), "zoom": (2,)}
+def head_errors(network: Network, classes: int) -> list[Diagnostic]:
+    error = _head_error(network, classes)
+    return [error] if error else []
 
 
-def classifier_head(network: Network, classes: int, augment: Augment | None = None) -> Head:
-    """`softmax` and `sigmoid` mean that the network's very last step is that activation.
-
-    Raises SpecError if the network does not suit the classes, or the augmentation (the spec's, unless one
-    is given) does not suit the input.
-    """
-    errors = list(_augment_errors(network, augment or network.augment))
-    if error := _head_error(network, classes):
-        errors.append(error)
-    if errors:
-        raise SpecError(errors)
+def head_of(network: Network) -> str:
+    """`softmax` or `sigmoid` if the network's very last step is that activation, and otherwise `logits`."""
     ending = network.layers[-1].layer.applied_activation
-    return "softmax" if ending == "softmax" else "sigmoid" if ending == "sigmoid" else "logits"
-
-
-def with_head_check(result: CheckResult, classes: int, severity: Literal["error", "warning"]) -> CheckResult:
-    """The result, with what `classifier_head` has against its network."""
-    try:
-        classifier_head(result.require(), classes)
-    except SpecError as refusal:
-        found = [error._replace(severity=severity) for error in refusal.diagnostics]
-        network = None if severity == "error" else result.network
-        return result._replace(network=network, diagnostics=(*result.diagnostics, *found))
-    return result
+    return ending if ending in ("softmax", "sigmoid") else "logits"
 
 
 def _error(code: str, message: str, node: Node, argument: str, help: str, *fixes: Fix) -> Diagnostic:
@@ -113,25 +89,3 @@ def _wrong_units(network: Network, units: int, classes: int) -> Diagnostic:
     if node.kind == "flatten" and node.input_shape[-1] == classes:
         help = f"this flattens a {format_shape(node.input_shape)} map; `pool global avg` would give {classes}"
     return _error("wrong-classes", message, node, "", help)
-
-
-def _augment_errors(network: Network, augment: Augment | None) -> Iterator[Diagnostic]:
-    shape = network.input_shape
-    rank = len(shape) - 1
-    kind = f"{rank}-D" if rank else "a vector"
-    for name, ranks in _AUGMENT_RANKS.items() if augment else ():
-        if not (value := getattr(augment, name)):
-            continue
-        span = network.places.get(name, [Span(network.spec.main.source, 0, 0)])[0]
-        if rank not in ranks:
-            needs = "a 2-D input" if ranks == (2,) else "an input with sides"
-            help = (
-                "remove it"
-                if rank
-                else "remove it, or give `input` the data's own shape and `flatten` after it"
-            )
-            yield Diagnostic(
-                "bad-augment", f"`{name}` needs {needs}, but {format_shape(shape)} is {kind}", span, help
-            )
-        elif name == "flip" and rank == 1 and value != "horizontal":
-            yield Diagnostic("bad-augment", "a 1-D input has no vertical", span, "write `flip`")

@@ -1,14 +1,15 @@
 """Labels as people write them, to class names and class numbers."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cnnspec.data.samples import Array
+from cnnspec.data.info import DatasetInfo, Targets
+from cnnspec.data.names import match_classes
+from cnnspec.data.samples import Array, SplitName
 from cnnspec.errors import DataError
-from cnnspec.text import listed
+from cnnspec.text import listed, printable
 
 MAX_CLASSES = 10_000
 
@@ -59,30 +60,54 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(distinct, key=int) if all(map(is_number, distinct)) else distinct)
 
 
-def match_classes(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """Each name's place among `classes`: the same name, or else the only one that differs just in case."""
-
-    def folded(name: str) -> str:
-        return unicodedata.normalize("NFC", name).strip().casefold()
-
-    exact = {name: index for index, name in enumerate(classes)}
-    loose: dict[str, list[int]] = {}
-    for name, index in exact.items():
-        loose.setdefault(folded(name), []).append(index)
-    matched = {}
-    for name in names:
-        candidates = [exact[name]] if name in exact else loose.get(folded(name), [])
-        if len(candidates) == 1:
-            matched[name] = candidates[0]
-    return matched
+def _distinct(data: DatasetInfo, split: SplitName) -> tuple[list[str], Array]:
+    """The split's different labels, and each sample's place among them."""
+    raw = data.splits[split]
+    assert raw.labels is not None
+    distinct, places = np.unique(flat_labels(raw.labels, raw.labels_origin), return_inverse=True)
+    return [str(label) for label in distinct.tolist()], places
 
 
-def distinct_labels(labels: Array) -> list[str]:
-    return [str(label) for label in np.unique(labels).tolist()]
+def classes_of(data: DatasetInfo) -> tuple[str, ...]:
+    if data.class_names:
+        return data.class_names
+    (first, own), *others = ((split, _distinct(data, split)[0]) for split in data.splits)
+    classes = in_order(own)
+    for split, names in others:
+        known = match_classes(names, classes)
+        unknown = [name for name in names if name not in known]
+        # A small sample of numbered classes may lack one by chance; a name that differs is a mistake.
+        if unknown and not (known and all(map(is_number, [*classes, *unknown]))):
+            raise DataError(
+                f"the {split} split has classes that the {first} split lacks: {listed(unknown)}. "
+                f"Classes match by name, and those of the {first} split are {listed(classes, 10)}"
+            )
+        classes = in_order([*classes, *unknown])
+    return classes
 
 
-def class_numbers(labels: Array, classes: Sequence[str]) -> Array:
-    distinct, inverse = np.unique(labels, return_inverse=True)
-    names = [str(label) for label in distinct.tolist()]
-    places = match_classes(names, classes)
-    return np.array([places[name] for name in names], np.int32)[inverse]
+def class_targets(data: DatasetInfo, classes: tuple[str, ...]) -> Targets:
+    """Each sample's place among `classes`, which may be a trained model's and not the data's own."""
+    own = classes_of(data)
+    renumbered, notes = _renumbering(own, classes)
+    numbers = {}
+    for split in data.splits:
+        names, places = _distinct(data, split)
+        matched = {name: int(name) for name in names} if data.class_names else match_classes(names, own)
+        numbers[split] = renumbered[[matched[name] for name in names]][places]
+    return Targets(numbers, numbers, classes, notes)
+
+
+def _renumbering(own: Sequence[str], classes: Sequence[str]) -> tuple[Array, list[str]]:
+    places = match_classes(own, classes)
+    if len(places) == len(own):
+        return np.array([places[name] for name in own], np.int32), []
+    # Only the full run 0..N-1 is safe to read as places: labels that start at 1 would all be off by one.
+    if list(own) == [str(number) for number in range(len(classes))] and not any(map(is_number, classes)):
+        note = f"The labels are numbers, read in the model's order of classes: 0 is {printable(classes[0])}."
+        return np.arange(len(classes), dtype=np.int32), [note]
+    unknown = (name for name in own if name not in places)
+    raise DataError(
+        f"the data has classes that the model does not know: {listed(unknown)}. "
+        f"Classes match by name, and the model's are {listed(classes, 10)}"
+    )

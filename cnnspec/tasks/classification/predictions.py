@@ -8,9 +8,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from cnnspec.data.samples import Array
-from cnnspec.report.spreadsheet import inert
-from cnnspec.tasks.classification.scores import Scores
-from cnnspec.text import printable
+from cnnspec.text import inert, printable
 
 
 @dataclass(frozen=True)
@@ -87,11 +85,3 @@ def _likeliest(probabilities: Array, top: int) -> Array:
         leaders = np.flatnonzero(~(row < np.partition(row, -top)[-top]))
         own[:] = leaders[np.argsort(-row[leaders], kind="stable")[:top]]
     return ranks
-
-
-def write_class_csv(scores: Scores, file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["class", "precision", "recall", "f1", "samples"])
-    for each in scores.per_class:
-        ratios = (f"{ratio:.6f}" for ratio in (each.precision, each.recall, each.f1))
-        writer.writerow([inert(each.name), *ratios, each.support])

@@ -1,10 +1,11 @@
 """How well predictions match labels, overall and class by class."""
 
+import csv
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from rich import box
@@ -12,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cnnspec.data.samples import Array
-from cnnspec.text import printable
+from cnnspec.text import inert, printable
 
 _Z_95 = 1.959964
 _SMALLEST_PROBABILITY = 1e-7
@@ -47,7 +48,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class ClassificationScores:
     accuracy: float
     loss: float
     """Mean cross-entropy, without label smoothing, class weights or penalties."""
@@ -58,6 +59,8 @@ class Scores:
     """Wilson's 95% interval for the accuracy, widened where samples belong to one group."""
     cells: Cells
     per_class: tuple[ClassScore, ...]
+    answers: "Answers | None" = field(default=None, repr=False)
+    """Each sample's, unless the scores were read from a file."""
 
     @cached_property
     def confusion(self) -> Array:
@@ -68,6 +71,56 @@ class Scores:
     def baseline(self) -> float:
         """The accuracy of always answering with the commonest class."""
         return max(each.support for each in self.per_class) / self.samples
+
+    def weakest(self, most: int) -> list[int]:
+        """Class numbers, lowest F1 first, and last those with no samples."""
+        return sorted(range(len(each := self.per_class)), key=lambda n: (not each[n].support, each[n].f1))[
+            :most
+        ]
+
+    def commonest_confusions(self, most: int) -> list[tuple[ClassScore, ClassScore, int]]:
+        """(true class, predicted class, samples), the largest first."""
+        true, predicted, samples = self.cells
+        wrong = np.flatnonzero(true != predicted)
+        largest = wrong[np.argsort(-samples[wrong], kind="stable")[:most]]
+        return [(self.per_class[true[n]], self.per_class[predicted[n]], int(samples[n])) for n in largest]
+
+    def score_of(self, chosen: Array) -> float:
+        assert self.answers
+        return float((self.answers.guesses == self.answers.labels)[chosen].mean())
+
+    def summary(self) -> str:
+        low, high = self.interval
+        return f"accuracy {self.accuracy:.2%} (95%: {low:.1%} to {high:.1%}), loss {self.loss:.4f}"
+
+    def highlights(self) -> dict[str, str]:
+        shares = {
+            "test accuracy": self.accuracy,
+            "mean confidence": self.confidence,
+            "majority baseline": self.baseline,
+        }
+        return {name: f"{share:.1%}" for name, share in shares.items() if share is not None}
+
+    def table(self, most: int | None = None) -> Table:
+        """Precision, recall and F1 by class; only the `most` weakest classes, if there are more."""
+        table = Table("Class", box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left")
+        for heading in ("Precision", "Recall", "F1", "Samples"):
+            table.add_column(heading, justify="right")
+        shown = self.per_class
+        if most is not None and len(shown) > most:
+            table.caption = f"The weakest {most} of {len(shown)} classes"
+            shown = tuple(shown[number] for number in self.weakest(most))
+        for each in shown:
+            ratios = (f"{r:.1%}" if each.support else "-" for r in (each.precision, each.recall, each.f1))
+            table.add_row(Text(printable(each.name)), *ratios, f"{each.support:,}")
+        return table
+
+    def write_csv(self, file: TextIO) -> None:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["class", "precision", "recall", "f1", "samples"])
+        for each in self.per_class:
+            ratios = (f"{ratio:.6f}" for ratio in (each.precision, each.recall, each.f1))
+            writer.writerow([inert(each.name), *ratios, each.support])
 
     def to_json(self) -> dict[str, Any]:
         classes = range(len(self.per_class))
@@ -85,14 +138,14 @@ class Scores:
         }
 
     @staticmethod
-    def from_json(saved: Mapping[str, Any]) -> "Scores":
+    def from_json(saved: Mapping[str, Any]) -> "ClassificationScores":
         if isinstance(confusion := saved["confusion"], dict):
             cells = Cells(*(np.array(confusion[name]) for name in Cells._fields))
         else:
             counts = np.array(confusion)
             true, predicted = counts.nonzero()
             cells = Cells(true, predicted, counts[true, predicted])
-        return Scores(
+        return ClassificationScores(
             accuracy=saved["accuracy"],
             loss=saved["loss"],
             confidence=saved.get("confidence"),
@@ -123,7 +176,7 @@ class Answers(NamedTuple):
             done += len(batch)
         return Answers(labels, *(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def scores(self, classes: Sequence[str], groups: Array | None = None) -> Scores:
+    def scores(self, classes: Sequence[str], groups: Array | None = None) -> ClassificationScores:
         """An undefined ratio counts as 0. Samples of one group count for less in the interval."""
         labels, guesses, count = self.labels.astype(np.int64), self.guesses, len(classes)
         right, support, predicted = (
@@ -140,7 +193,7 @@ class Answers(NamedTuple):
         places, sizes = np.unique(labels * count + guesses, return_counts=True)
         accuracy = int(right.sum()) / len(labels)
         likelihoods = np.clip(self.likelihoods.astype(np.float64), _SMALLEST_PROBABILITY, 1)
-        return Scores(
+        return ClassificationScores(
             accuracy=accuracy,
             loss=float(np.mean(-np.log(likelihoods))),
             confidence=float(self.confidences.mean(dtype=np.float64)),
@@ -148,12 +201,8 @@ class Answers(NamedTuple):
             interval=wilson_interval(accuracy, _independent_samples(labels == guesses, groups)),
             cells=Cells(places // count, places % count, sizes),
             per_class=tuple(ClassScore(*row) for row in columns),
+            answers=self,
         )
-
-
-def score(labels: Array, probabilities: Array, classes: Sequence[str]) -> Scores:
-    """`labels` are (N,) class numbers and `probabilities` (N, classes)."""
-    return Answers.of(labels, [probabilities]).scores(classes)
 
 
 def _independent_samples(right: Array, groups: Array | None) -> float:
@@ -181,18 +230,3 @@ def margin(share: float, samples: int) -> float:
     """Half the width of the 95% interval."""
     low, high = wilson_interval(share, samples)
     return (high - low) / 2
-
-
-def class_table(scores: Scores, most: int | None = None) -> Table:
-    """Precision, recall and F1 by class; only the `most` weakest classes, if there are more."""
-    table = Table("Class", box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left")
-    for heading in ("Precision", "Recall", "F1", "Samples"):
-        table.add_column(heading, justify="right")
-    shown = scores.per_class
-    if most is not None and len(shown) > most:
-        table.caption = f"The weakest {most} of {len(shown)} classes"
-        shown = tuple(sorted(shown, key=lambda each: (not each.support, each.f1))[:most])
-    for each in shown:
-        ratios = (f"{ratio:.1%}" if each.support else "-" for ratio in (each.precision, each.recall, each.f1))
-        table.add_row(Text(printable(each.name)), *ratios, f"{each.support:,}")
-    return table

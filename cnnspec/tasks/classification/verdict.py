@@ -3,10 +3,13 @@
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
+
+from cnnspec.compiler.settings.values import Augment
 from cnnspec.drawing.html import text
-from cnnspec.tasks.classification.confusion import commonest_confusions
+from cnnspec.layers.elementwise import Dropout
+from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.scores import margin, wilson_interval
-from cnnspec.tasks.run_summary import RunSummary
 from cnnspec.text import counted, shortened
 
 Fitness = Literal[
@@ -21,10 +24,32 @@ Fitness = Literal[
     "sound",
 ]
 
+ENOUGH_VALIDATION = 100
+"""With fewer samples, an accuracy can be 10 points out either way."""
 GOOD_FIT = 0.9
 _FULL_FIT = 0.98
 _WIDE_GAP = 0.05
 _AMPLE_PATIENCE = 5
+
+
+def class_sizes(run: RunSummary) -> list[int]:
+    return [size for size in np.bincount(run.dataset.train.targets).tolist() if size]
+
+
+def has_little_validation(run: RunSummary) -> bool:
+    return 0 < run.validation_samples < ENOUGH_VALIDATION
+
+
+def best_fit(run: RunSummary) -> float:
+    """The best estimate of how much of its training data the network can label."""
+    best = max(row["accuracy"] for row in run.history)
+    return max(best, 0 if has_little_validation(run) else run.kept.get("val_accuracy", 0))
+
+
+def handicaps(run: RunSummary) -> str:
+    """What lowers the training accuracy but not the validation accuracy, in words."""
+    has_dropout = any(isinstance(node.layer, Dropout) and node.layer.rate for node in run.network.layers)
+    return " and ".join(["dropout"] * has_dropout + ["augmentation"] * (run.augment != Augment()))
 
 
 def fitness(run: RunSummary) -> Fitness:
@@ -37,7 +62,7 @@ def fitness(run: RunSummary) -> Fitness:
         return "unknown"
     if _overfits(run):
         return "overfitting"
-    if run.has_little_validation:
+    if has_little_validation(run):
         return "undecided"
     if run.kept["val_accuracy"] > _FULL_FIT:
         return "sound"
@@ -45,11 +70,11 @@ def fitness(run: RunSummary) -> Fitness:
         return "cut short"
     if not run.stopped_early and is_falling(run, "val_loss"):
         return "improving"
-    return "underfitting" if run.fit < GOOD_FIT else "sound"
+    return "underfitting" if best_fit(run) < GOOD_FIT else "sound"
 
 
 def _has_learned(run: RunSummary) -> bool:
-    sizes = run.class_sizes
+    sizes = class_sizes(run)
     guessing = 1 / len(sizes) if run.settings.class_weight == "balanced" else max(sizes) / sum(sizes)
     best = wilson_interval(max(row["accuracy"] for row in run.history), sum(sizes))[0]
     if samples := run.validation_samples:
@@ -69,7 +94,7 @@ def _overfits(run: RunSummary) -> bool:
     last = run.history[-1]
     highest = wilson_interval(last["val_accuracy"], run.validation_samples)[1]
     # On few samples, the gap must be wide even at the top of the interval.
-    if last["accuracy"] - highest <= (_WIDE_GAP if run.has_little_validation else 0):
+    if last["accuracy"] - highest <= (_WIDE_GAP if has_little_validation(run) else 0):
         return False
     if last["accuracy"] < GOOD_FIT and not run.stopped_early and is_falling(run, "val_loss"):
         return False
@@ -78,7 +103,7 @@ def _overfits(run: RunSummary) -> bool:
 
 def _loss_has_turned(run: RunSummary) -> bool:
     # Smoothing and calibration set the confidence, so under them this loss says little of the saved model.
-    if run.settings.label_smoothing or run.is_calibrated or run.has_little_validation:
+    if run.settings.label_smoothing or run.is_calibrated or has_little_validation(run):
         return False
     return run.history[-1]["val_loss"] > 1.2 * run.lowest["val_loss"] + 0.02
 
@@ -88,7 +113,7 @@ def was_cut_short(run: RunSummary) -> bool:
     rule = run.settings.early_stop
     if rule is None or not run.stopped_early:
         return False
-    return rule.patience < _AMPLE_PATIENCE or run.anneals or run.has_little_validation
+    return rule.patience < _AMPLE_PATIENCE or run.anneals or has_little_validation(run)
 
 
 def is_falling(run: RunSummary, loss: str) -> bool:
@@ -101,7 +126,7 @@ def is_falling(run: RunSummary, loss: str) -> bool:
     return len(losses) < 2 or fmean(losses[-part:]) < 0.96 * fmean(losses[-2 * part : -part])
 
 
-def findings(run: RunSummary) -> list[str]:
+def verdict(run: RunSummary) -> list[str]:
     """Sentences, as HTML."""
     scores = run.scores
     if scores is None:
@@ -119,10 +144,10 @@ def findings(run: RunSummary) -> list[str]:
     )
     if weakest := missed[: min(3, len(scores.per_class) - 1)]:
         names = ", ".join(f"{_name(each.name)} ({each.recall:.0%} found)" for each in weakest)
-        ((true, predicted, count),) = commonest_confusions(scores, 1)
+        ((true, predicted, count),) = scores.commonest_confusions(1)
         sentences.append(
             f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {names}. The commonest mistake "
-            f"is taking {_name(scores.per_class[true].name)} for {_name(scores.per_class[predicted].name)} "
+            f"is taking {_name(true.name)} for {_name(predicted.name)} "
             f"({count:,} {'times' if count > 1 else 'time'})."
         )
     return [*sentences, *_on_training(run)]
@@ -134,7 +159,7 @@ def _name(name: str) -> str:
 
 def _on_training(run: RunSummary) -> list[str]:
     sentences = [_diagnosis(run) + _stop(run)]
-    if run.has_little_validation:
+    if has_little_validation(run):
         samples = run.validation_samples
         low, high = wilson_interval(run.kept["val_accuracy"], samples)
         sentences.append(
@@ -160,14 +185,14 @@ def _diagnosis(run: RunSummary) -> str:
     if found == "unknown":
         return f"It reached {figures}. Without validation data, overfitting cannot be judged."
     figures += f" and {row['val_accuracy']:.1%} in validation"
-    if not run.has_little_validation:
+    if not has_little_validation(run):
         figures += f" (±{100 * margin(row['val_accuracy'], run.validation_samples):.1f})"
     if found == "overfitting":
         figures += f" at epoch {len(history)}"
         if _loss_has_turned(run):
             figures += f", and the validation loss was lowest at epoch {run.lowest['epoch']:g}"
-    elif run.handicaps and row["accuracy"] < row["val_accuracy"]:
-        figures += f". The training figure is measured with {run.handicaps} on, which lowers it"
+    elif handicaps(run) and row["accuracy"] < row["val_accuracy"]:
+        figures += f". The training figure is measured with {handicaps(run)} on, which lowers it"
     return {
         "overfitting": f"<b>It is overfitting:</b> {figures}.",
         "undecided": f"<b>Over- or underfitting cannot be judged</b> from {figures}.",

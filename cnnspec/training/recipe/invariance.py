@@ -63,7 +63,7 @@ def safe_augment(train: Split, shift: int) -> Augment:
     shift = shift if shift <= side // 4 else 0
     # In the order of their content, and without copies, which a probe would only recognize.
     distinct = np.unique(train.keys, return_index=True)[1]
-    labels = train.labels[distinct]
+    labels = train.strata[distinct]
     counts = np.bincount(labels)
     largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     classes = np.sort(largest[counts[largest] >= _FEWEST_OF_A_CLASS])

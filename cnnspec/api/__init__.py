@@ -1,0 +1,1 @@
+"""The library calls that reach across several packages."""

@@ -1,0 +1,52 @@
+"""`cnnspec.predict`."""
+
+from typing import Any
+
+from cnnspec.artifacts.trained_model import open_model
+from cnnspec.compiler.settings.reading import parse_value_range
+from cnnspec.data.samples import Progress
+from cnnspec.errors import DataError, UsageError
+from cnnspec.inference.inputs import gather
+from cnnspec.inference.predictor import Predictor
+from cnnspec.text import listed
+
+
+def predict(
+    run: Any,
+    inputs: Any,
+    *,
+    top: int = 1,
+    skip_unreadable: bool = False,
+    value_range: float | None = None,
+    progress: Progress | None = None,
+) -> Any:
+    """Gives a trained model's answer for each input, in order.
+
+    Args:
+        run: A `Run`, a run folder or a `.keras` file.
+        inputs: An image file, a folder, a data file, an array or a Pillow image; or a list of those.
+        top: How many of the likeliest classes each prediction lists.
+        skip_unreadable: List a named file that cannot be read in the result's `unreadable`, as one inside a
+            folder always is. Otherwise it raises DataError, so that results line up with the paths given.
+        value_range: The value that stands for white in the inputs, where that is not clear.
+        progress: Called with a label, the number done and the total.
+
+    >>> import numpy as np
+    >>> run = cnnspec.train("dense 10 softmax", "digits", epochs=5)
+    >>> stroke = np.zeros((8, 8), "uint8")
+    >>> stroke[:, 3:5] = 16
+    >>> cnnspec.predict(run, stroke).labels
+    ['1']
+    """
+    if top < 1:
+        raise UsageError(f"top is a number of classes from 1 up, not {top}")
+    predictor = Predictor(open_model(run))
+    card = predictor.card
+    found = gather(inputs, card.encoding, card.profile, parse_value_range(value_range))
+    with found.chunks(progress) as chunks:
+        outputs = predictor.outputs(chunks, len(found))
+        answers = card.task.decode(outputs, found.names, top, found.unreadable, found.notes)
+    refused = [name for name in found.unreadable if name in found.named or not found.names]
+    if refused and not skip_unreadable:
+        raise DataError(f"cannot read {listed(f'{name} ({found.unreadable[name]})' for name in refused)}")
+    return answers

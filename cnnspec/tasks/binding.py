@@ -1,0 +1,81 @@
+"""Binds a spec to data: the one place where the data's shape and task meet a network."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from cnnspec.compiler.check import CheckResult, check_spec
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.settings.values import Augment
+from cnnspec.compiler.spec import Options, Spec
+from cnnspec.data.info import DatasetInfo, survey
+from cnnspec.data.readers.named import CLASS_NAMES, SHAPES
+from cnnspec.errors import UsageError
+from cnnspec.language.diagnostics import Diagnostic
+from cnnspec.language.source import Span
+from cnnspec.shapes import Shape, format_shape
+from cnnspec.tasks.base import Task
+from cnnspec.tasks.classification.labels import classes_of
+from cnnspec.tasks.classification.task import Classification
+
+TASKS: Mapping[str, Callable[[tuple[str, ...], str], Task]] = {Classification.name: Classification}
+"""Each is made from its classes and its head, as a card stores them."""
+
+# The ranks (axes besides the channels) that each works on; the others work on any input.
+_AUGMENT_RANKS = {"flip": (1, 2, 3), "shift": (1, 2, 3), "cutout": (1, 2, 3), "rotate": (2,), "zoom": (2,)}
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What data tells a spec."""
+
+    shape: Shape
+    task: Task
+
+    @classmethod
+    def of(cls, data: DatasetInfo) -> "Binding":
+        return cls(data.shape, Classification(classes_of(data)))
+
+    @classmethod
+    def without_download(cls, source: str) -> "Binding":
+        is_named = source in CLASS_NAMES
+        return (
+            cls(SHAPES[source], Classification(CLASS_NAMES[source])) if is_named else cls.of(survey(source))
+        )
+
+    def options(self, given: Options) -> Options:
+        classes = len(self.task.classes)
+        if given.classes not in (None, classes):
+            raise UsageError(f"classes was given as {given.classes}, but the data has {classes} classes")
+        return given._replace(input=given.input or self.shape, classes=classes)
+
+    def check(self, spec: Spec, given: Options, augment: Augment | None = None) -> CheckResult:
+        """It is an error if the network does not suit the task, or the augmentation does not suit the input."""
+        result = check_spec(spec, self.options(given))
+        if network := result.network:
+            errors = [*augment_errors(network, augment or network.augment), *self.task.check_head(network)]
+            return result._replace(
+                network=None if errors else network, diagnostics=(*result.diagnostics, *errors)
+            )
+        return result
+
+
+def augment_errors(network: Network, augment: Augment | None) -> Iterator[Diagnostic]:
+    shape = network.input_shape
+    rank = len(shape) - 1
+    kind = f"{rank}-D" if rank else "a vector"
+    for name, ranks in _AUGMENT_RANKS.items() if augment else ():
+        if not (value := getattr(augment, name)):
+            continue
+        span = network.places.get(name, [Span(network.spec.main.source, 0, 0)])[0]
+        if rank not in ranks:
+            needs = "a 2-D input" if ranks == (2,) else "an input with sides"
+            help = (
+                "remove it"
+                if rank
+                else "remove it, or give `input` the data's own shape and `flatten` after it"
+            )
+            yield Diagnostic(
+                "bad-augment", f"`{name}` needs {needs}, but {format_shape(shape)} is {kind}", span, help
+            )
+        elif name == "flip" and rank == 1 and value != "horizontal":
+            yield Diagnostic("bad-augment", "a 1-D input has no vertical", span, "write `flip`")

@@ -1,0 +1,137 @@
+"""The classification task."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from cnnspec.compiler.network import Network
+from cnnspec.compiler.settings.values import TrainSettings
+from cnnspec.data.info import DatasetInfo, Targets
+from cnnspec.data.samples import Array
+from cnnspec.data.splits.split import Split
+from cnnspec.ir.program import Program
+from cnnspec.language.diagnostics import Diagnostic
+from cnnspec.tasks.base import Findings, Metric, RunSummary
+from cnnspec.tasks.classification.advice import advice
+from cnnspec.tasks.classification.calibration import score_factor, score_weights
+from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
+from cnnspec.tasks.classification.head import head_errors, head_of
+from cnnspec.tasks.classification.labels import class_targets
+from cnnspec.tasks.classification.predictions import Predictions
+from cnnspec.tasks.classification.scores import Answers, ClassificationScores, margin
+from cnnspec.tasks.classification.verdict import verdict
+
+_PICTURES = 22
+_MOST_EXAMPLES = 110
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: tuple[str, ...]
+    head: str = "logits"
+    """`softmax`, `sigmoid` or `logits`. One output unit speaks for the second of two classes."""
+
+    name = "classification"
+    metrics = (Metric("accuracy", "acc", 1, is_share=True),)
+    template = "tasks/classification/report.html"
+
+    @property
+    def description(self) -> str:
+        return f"{len(self.classes):,} classes"
+
+    def check_head(self, network: Network) -> list[Diagnostic]:
+        return head_errors(network, len(self.classes))
+
+    def for_network(self, network: Network) -> Self:
+        return replace(self, head=head_of(network))
+
+    def encode(self, data: DatasetInfo) -> Targets:
+        return class_targets(data, self.classes)
+
+    def sample_weights(self, train: Split, settings: TrainSettings) -> Array:
+        """With `balanced`, every class that occurs weighs the same in total, and the mean weight is 1."""
+        if settings.class_weight != "balanced":
+            return np.ones(len(train), np.float32)
+        counts = np.bincount(train.targets)
+        return np.asarray(len(train) / np.count_nonzero(counts) / counts[train.targets], np.float32)
+
+    def measure(
+        self, ops: Any, outputs: Any, targets: Any, from_logits: bool, smoothing: float
+    ) -> tuple[Any, list[Any]]:
+        is_single = outputs.shape[-1] == 1
+        if from_logits:
+            scores = ops.log_softmax(ops.pad(outputs, [[0, 0], [1, 0]]) if is_single else outputs)
+        else:
+            outputs = ops.concatenate([1 - outputs, outputs], axis=1) if is_single else outputs
+            total = ops.maximum(ops.sum(outputs, axis=1, keepdims=True), 1e-7)
+            scores = ops.log(ops.maximum(outputs / total, 1e-7))
+        truth = ops.cast(ops.equal(targets[:, None], ops.arange(scores.shape[1], dtype="int32")), "float32")
+        objective = -ops.sum(scores * (truth * (1 - smoothing) + smoothing / scores.shape[1]), axis=1)
+        # The loss is reported without smoothing, so that it compares with the validation loss.
+        loss = -ops.sum(scores * truth, axis=1) if smoothing else objective
+        return objective, [loss, ops.cast(ops.equal(ops.argmax(scores, axis=1), targets), "float32")]
+
+    def _probabilities(self, outputs: Array) -> Array:
+        values = np.asarray(outputs, np.float32).reshape(len(outputs), -1)
+        if self.head == "logits":
+            if values.shape[1] == 1:
+                values = np.hstack([np.zeros_like(values), values])
+            values = np.exp(values - values.max(axis=1, keepdims=True))
+        elif values.shape[1] == 1:
+            return np.hstack([1 - values, values])
+        return np.asarray(values / np.maximum(values.sum(axis=1, keepdims=True), np.float32(1e-30)))
+
+    def _all_probabilities(self, outputs: Iterable[Array]) -> Array:
+        # Joining the batches would hold every probability twice.
+        rows = chain.from_iterable(map(self._probabilities, outputs))
+        return np.fromiter(rows, np.dtype((np.float32, (len(self.classes),))))
+
+    def can_calibrate(self, program: Program) -> bool:
+        return bool(score_weights(program))
+
+    def calibration(self, program: Program, outputs: Iterable[Array], targets: Array) -> Mapping[str, float]:
+        return dict.fromkeys(score_weights(program), score_factor(self._all_probabilities(outputs), targets))
+
+    def decode(
+        self,
+        outputs: Iterable[Array],
+        names: Sequence[str],
+        top: int,
+        unreadable: Mapping[str, str],
+        notes: Sequence[str],
+    ) -> Predictions:
+        return Predictions(names, self._all_probabilities(outputs), self.classes, top, unreadable, notes)
+
+    def score(self, outputs: Iterable[Array], split: Split) -> ClassificationScores:
+        return Answers.of(split.targets, map(self._probabilities, outputs)).scores(self.classes, split.groups)
+
+    def read_scores(self, saved: Mapping[str, Any]) -> ClassificationScores:
+        return ClassificationScores.from_json(saved)
+
+    def margin(self, value: float, samples: int) -> str:
+        return f"{100 * margin(value, samples):.1f} points"
+
+    def findings(self, run: RunSummary) -> Findings:
+        labels, each = run.dataset.train.targets, max(1, 3 * _PICTURES // 2 // len(self.classes))
+        order = np.random.default_rng(0).permutation(len(labels))
+        examples = [
+            (index, name)
+            for number, name in enumerate(self.classes[:_MOST_EXAMPLES])
+            for index in order[labels[order] == number][:each].tolist()
+        ]
+        details: dict[str, Any] = {}
+        if run.scores:
+            answers = run.scores.answers
+            wrong = np.flatnonzero(answers.guesses != answers.labels)
+            details = {
+                "matrix": confusion_matrix(run.scores),
+                "drawn": MOST_DRAWN,
+                "mistakes": wrong[
+                    np.argsort(-answers.confidences[wrong], kind="stable")[:_PICTURES]
+                ].tolist(),
+                "at_random": np.random.default_rng(0).permutation(run.scores.samples)[:_PICTURES].tolist(),
+            }
+        return Findings(verdict(run), [piece.text for piece in advice(run)], examples, details)
