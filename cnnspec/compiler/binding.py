@@ -104,12 +104,10 @@ class Binder:
         if value is UNKNOWN:
             self.lost_place = True
             return None
-        if (
-            isinstance(value, Applied)
-            and value.name.lower() in signature.following
-            and len(value.arguments) == 1
-        ):
-            self._assign(signature.following[value.name.lower()], value.arguments[0], argument)
+        # `leaky_relu(0.1)` is `leaky_relu 0.1`.
+        is_simple_call = isinstance(value, Applied) and len(value.arguments) == 1 and not value.options
+        if is_simple_call and (parameter := signature.following.get(value.name.lower())):
+            self._assign(parameter, value.arguments[0], argument)
             value = value.name
         word = value.lower() if isinstance(value, str) else None
         if word in signature.by_word:

@@ -74,18 +74,20 @@ def read_options(
     return Options(None if input is None else _read_shape(input), classes and int(classes), overrides)
 
 
-def _plain(number: object) -> object:
-    """NumPy's integers as Python's."""
-    return number.__index__() if hasattr(number, "__index__") else number
+def _plain(value: object) -> object:
+    """NumPy's numbers and arrays, and any other kind of integer, as Python's."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.__index__() if hasattr(value, "__index__") else value
 
 
 def _read_shape(given: ShapeLike) -> Shape:
-    sides: object = _plain(given)
-    if isinstance(given, str):
-        text = "x".join(part.strip() for part in given.strip("()[] ").rstrip(",").split(","))
+    sides = _plain(given)
+    if isinstance(sides, str):
+        text = "x".join(part.strip() for part in sides.strip("()[] ").rstrip(",").split(","))
         sides = getattr(read_atom(text, Span(Source(text), 0, 0)), "value", None)
-    elif isinstance(given, Sequence):
-        sides = tuple(map(_plain, given))
+    elif isinstance(sides, Sequence):
+        sides = tuple(map(_plain, sides))
     shape: Shape | None = SIZE.convert(sides)
     if shape is None or len(shape) > MAX_RANK:
         raise UsageError(f"the input must be a shape such as 32x32x3, 200x4 or 784, not {given!r}")

@@ -89,7 +89,7 @@ def meanings_at(place: Place) -> Meanings:
     keyword = place.keyword
     if not keyword:
         return _statements(place.body)
-    if names_something(place) or keyword in ("use", "data"):
+    if names_something(place) or keyword in ("use", "data", "group"):
         return {}
     if place.callee and (called := {**INITIALIZERS, **CONSTRAINTS}.get(place.callee)):
         inner = Signature(*(Parameter(name, type) for name, type in called[1].items()))

@@ -146,7 +146,8 @@ def _with_constant(call: LayerCall, others: dict[Any, Any]) -> LayerCall:
             forms |= {"Subtract": (1, -number), "TrueDivide": (1 / number, 0)}
         if form := forms.get(call.class_name):
             return call._replace(class_name="Rescaling", options={"scale": form[0], "offset": form[1]})
-    written = f"{place}={number}" if isinstance(place, str) else str(number)
+    shown = "a constant" if isinstance(number, list | dict) else number
+    written = f"{place}={shown}" if isinstance(place, str) else str(shown)
     return call._replace(problem=f"it is called with {written[:60]}, which cannot be expressed")
 
 
@@ -170,6 +171,14 @@ def _arguments(node: Any) -> _Arguments:
     else:  # Keras 2 lists the tensors, and repeats the keywords after each.
         first = node if _is_reference(node) else node[0]
         given = {0: [part[:3] for part in ([node] if first is node else node)]} | dict(*first[3:])
-    found = {key: list(_references(value)) for key, value in given.items()}
-    tensors = [tensor for tensors in found.values() for tensor in tensors]
-    return _Arguments(tensors, {key: value for key, value in given.items() if not found[key]})
+    others = {key: value for key, value in given.items() if not _is_tensors(value)}
+    return _Arguments(list(_references(list(given.values()))), others)
+
+
+def _is_tensors(value: Any) -> bool:
+    """Whether it is a layer's output, or a list of nothing else: `Add()([x, constant])` is not."""
+    if isinstance(value, dict) and value.get("class_name") == "__tuple__":
+        value = value.get("items") or value["config"]["value"]
+    if isinstance(value, list) and not _is_reference(value):
+        return bool(value) and all(map(_is_tensors, value))
+    return any(_references(value))

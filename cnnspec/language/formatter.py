@@ -11,6 +11,8 @@ from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, 
 
 _WIDTH = 100
 _INDENT = "  "
+# Their argument is a path or a column's heading, in which case and spelling matter.
+_VERBATIM = ("data", "group")
 _ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 
 
@@ -102,48 +104,45 @@ class _Layout:
             code = indent + self._inline(statement)
             if not statement.body or len(code) <= _WIDTH:
                 return self._start_line(span.line, code, shape=shape)
-        self._start_line(span.line, f"{indent}{self._header(statement)} {{".replace("{ {", "{"))
+        self._start_line(span.line, indent + self._opening(statement))
         self.at_opening = True
         self.body(statement.body or (), span.end, indent + _INDENT)
         self.at_opening = False
         return self.lines.append([indent + "}", "", shape])
 
     def _inline(self, statement: Statement) -> str:
-        header = self._header(statement)
         if statement.body is None:
-            return header
+            return self._header(statement)
         inner, previous = "", None
         for child in statement.body:
             inner += (" " if not previous or _names_body(child, previous) else "; ") + self._inline(child)
             previous = child
-        return f"{'{' if header == '{' else header + ' {'}{inner} }}"
+        return f"{self._opening(statement)}{inner} }}"
+
+    def _opening(self, statement: Statement) -> str:
+        return "{" if statement.keyword == "{" else f"{self._header(statement)} {{"
 
     def _header(self, statement: Statement) -> str:
         assert statement.head
-        head, keyword, arguments = (
-            self._word(statement.head.text, head=True),
-            statement.keyword,
-            statement.arguments,
-        )
-        if keyword == "data" and statement.form == "plain" and arguments:
-            return f"{head} {arguments[0].span.to(arguments[-1].span).text}"
+        head = self._word(statement.head.text, head=True)
+        keyword, arguments = statement.keyword, statement.arguments
+        if statement.form == "assignment":
+            head += " ="
         if statement.form == "call":
             # The items' arithmetic relies on the parentheses.
             closing = _closing(statement)
             inside = [a for a in arguments if a.span.end < closing]
             head = f"{head}({', '.join(self._argument(a) for a in inside)})"
             arguments = arguments[len(inside) :]
-        elif statement.form == "assignment":
-            head += " ="
+        elif keyword in _VERBATIM and arguments:
+            return f"{head} {arguments[0].span.to(arguments[-1].span).text}"
         for argument in arguments:
-            if keyword == "data":
-                head += f" {argument.span.text}"
-            elif keyword == "let" and isinstance(argument, Option):
+            if keyword == "let" and isinstance(argument, Option):
                 head += f" {argument.key.text} = {self._argument(argument.value)}"
+            elif isinstance(argument, Stray) and argument.text == ",":
+                head += ","
             else:
-                head += (
-                    "" if isinstance(argument, Stray) and argument.text == "," else " "
-                ) + self._argument(argument)
+                head += f" {self._argument(argument)}"
         return head
 
     def _word(self, text: str, *, head: bool = False) -> str:

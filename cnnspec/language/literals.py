@@ -1,5 +1,6 @@
 """Numbers, sizes and strings as people write them, and back."""
 
+import math
 import re
 
 from cnnspec.language.limits import MAX_NUMBER
@@ -24,7 +25,7 @@ def read_atom(text: str, span: Span) -> Name | Constant | Stray:
         value = float(digits)
         if suffix:
             value = round(value * (_SUFFIXES.get(suffix.lower()) or _SUFFIXES[suffix[0].lower()]), 6)
-        if divisor and not float(divisor):
+        if divisor and not 0 < float(divisor) < math.inf:
             return Stray(text, span)
         value /= float(divisor or 1)
         # A number past the limit stays a float, which the evaluator refuses.

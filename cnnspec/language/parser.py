@@ -107,7 +107,10 @@ class _Reading:
         self.comments: list[Span] = []
         self.diagnostics: list[Diagnostic] = []
         self.braces: list[Span] = []
+        self.parentheses: list[Span] = []
+        """Like `braces`, those that are still open, outermost first."""
         self.outdented: Span | None = None
+        """The first `{` whose `}` is indented less, which is the likeliest to lack its own `}`."""
         self.statement_start = 0
 
     def parse(self) -> ParsedFile:
@@ -141,7 +144,7 @@ class _Reading:
 
     def _feed_tokens(self) -> None:
         state, source = self.parser.parser_state, self.source
-        parentheses = signs = 0
+        self.parentheses, signs = [], 0
         for token in self.parser.lexer_thread.lex(state):
             span = token.value = Span(source, token.start_pos, token.end_pos)
             kind = token.type
@@ -151,13 +154,15 @@ class _Reading:
             if kind in _SEPARATORS:
                 self._separate(kind, span)
                 signs = 0
-            elif kind != "ATOM":
-                parentheses += (kind == "OPEN") - (kind == "CLOSE")
-                # Each of these may nest what follows it.
-                signs += kind in ("MINUS", "POWER")
+            elif kind == "OPEN":
+                self.parentheses.append(Span(source, span.end - 1, span.end))
+            elif kind == "CLOSE":
+                self.parentheses.pop()
+            elif kind in ("MINUS", "POWER"):
+                signs += 1  # Each of these may nest what follows it.
             else:
                 continue
-            if len(self.braces) + parentheses > MAX_NESTING or signs > 2 * MAX_NESTING:
+            if len(self.braces) + len(self.parentheses) > MAX_NESTING or signs > 2 * MAX_NESTING:
                 message = f"this is nested more than {MAX_NESTING} deep"
                 raise _GiveUp("too-deep", message, span, "name the inner parts with `let` or `block`")
 
@@ -198,15 +203,13 @@ class _Reading:
         if found in "\"'“”":
             message, help = "this quote is never closed", "put the same quote at both ends of the text"
         elif before.endswith("="):
-            span = Span(
-                self.source, self.statement_start + len(before) - 1, self.statement_start + len(before)
-            )
+            equals = self.statement_start + len(before) - 1
+            span = Span(self.source, equals, equals + 1)
             message, help = "a value is missing after `=`", "write an option like `stride=2`"
-        elif at == end and before.count("(") > before.count(")"):
-            opening = self.statement_start + before.index("(")
-            span = Span(self.source, opening, opening + 1)
+        elif at == end and self.parentheses:
+            span = self.parentheses[0]
             message, help = "this `(` is never closed", "add a `)` before the end of the statement"
-        elif found == ")" and before.count("(") <= before.count(")"):
+        elif found == ")" and not self.parentheses:
             message, help = "this `)` closes nothing", "remove it, or add the `(` that it closes"
         else:
             message = f"{quoted(found)} does not belong here"

@@ -71,6 +71,9 @@ class KerasConfig:
             raise self.refusal(key)
 
     def require_channel_axis(self, shape: Shape) -> None:
+        # `get` takes None for the default, but to a softmax it means all axes at once.
+        if self._options.get("axis", -1) is None:
+            raise self.refusal("axis")
         self.require("axis", -1, (-1,), len(shape), (len(shape),))
 
     def refuse_unread(self) -> None:
@@ -82,12 +85,12 @@ class KerasConfig:
     def activation(self) -> dict[str, Any]:
         """The `activation` and `slope` of a statement that ends with one."""
         name = self.get("activation", "linear")
-        if isinstance(name, dict) and name["class_name"] == "LeakyReLU":
+        layer = name["class_name"] if isinstance(name, dict) and is_stock(name) else None
+        if layer == "LeakyReLU":
             slope = name["config"].get("negative_slope", name["config"].get("alpha"))
             return {"activation": "leaky_relu", "slope": as_written(slope)}
-        if isinstance(name, dict) and name["class_name"] == "ReLU":
-            tuned = any(name["config"].get(key) for key in ("max_value", "negative_slope", "threshold"))
-            name = name if tuned else "relu"
+        if layer == "ReLU" and name["config"].get("max_value") is None:
+            name = name if name["config"].get("negative_slope") or name["config"].get("threshold") else "relu"
         if self.from_keras_2 and name == "hard_sigmoid":
             raise self.refusal("activation", "Keras 3's function of that name has another slope")
         if not isinstance(name, str) or name in ("glu", "threshold", "prelu"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from inspect import isabstract
 from typing import Any, NamedTuple, TypeVar
 
 from cnnspec.errors import UsageError
@@ -52,6 +53,8 @@ def register_layer(kind: Kind) -> Kind:
     Registering a word again replaces the earlier kind, as when a notebook cell is run twice.
     """
     global _layers
+    if isabstract(kind) or not hasattr(kind, "word"):
+        raise UsageError(f"{kind.__name__} must have a `word` and a `lower` method")
     if not issubclass(kind, Join):
         if not is_dataclass(kind):
             raise UsageError(f"{kind.__name__} must be a dataclass: its fields are the statement's arguments")

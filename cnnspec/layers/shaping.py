@@ -72,6 +72,7 @@ class Reshape(Layer):
 
     @classmethod
     def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+        config.require("newshape", None)  # That of `keras.ops.reshape`, which includes the batch.
         *sides, last = config.get("target_shape")
         # A vector that becomes one position is written alike at every width, so that a block can hold it.
         return {"shape": (*sides, -1 if set(sides) == {1} and (last,) == shape else last)}

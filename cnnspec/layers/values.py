@@ -1,6 +1,7 @@
 """The values that arguments evaluate to, and the types that fields accept."""
 
 from collections.abc import Callable, Mapping
+from math import isfinite
 from typing import Any, NamedTuple
 
 from cnnspec.language.diagnostics import Mistake
@@ -41,7 +42,7 @@ def _is_number(value: object) -> bool:
 
 def whole(least: int, most: int = MAX_VALUES) -> ValueType:
     def convert(value: Any) -> int | None:
-        if type(value) is float and abs(value - round(value)) < 1e-9:
+        if type(value) is float and isfinite(value) and abs(value - round(value)) < 1e-9:
             value = round(value)
         return value if type(value) is int and least <= value <= most else None
 

@@ -28,6 +28,12 @@ unknown-option | `l2=0.01` | conv 3 3 «kernel_regularizer»=l2(0.01)
 unknown-option | `input 32x32x3` | conv 3 3 «input_shape»=(32, 32, 3)
 unknown-option | `momentum` | dense 3; train { optimizer sgd «momentun»=0.9 }
 unknown-name | `width` | let width = 3; conv «widht» 3
+syntax | add a `)` | conv 8 max(1, 2) stride=«(»2
+syntax | add a `)` | conv ")" «(»3
+syntax | remove it | conv "(" «)»
+syntax | (1e999/1e999) | dropout «1e999/1e999»
+duplicate | keep one | conv 8 3 init=normal(stddev=1, «stddev=2»)
+extra-argument | the form is | conv 8 3 «leaky_relu(0.1, cap=3)»
 unknown-name | `width` | let width = 3; conv (2 * «widht») 3
 unknown-name | `relu` | let act = «rleu»; conv 3 3 act; act
 unknown-name | `skip` | relu as skip; add «skp»
@@ -129,7 +135,7 @@ def assert_one(found, severity, code, help, marked):
 
 
 @cases(ERRORS)
-def test_one_mistake_gives_one_error(code, help, marked):
+def test_each_error_is_reported_once(code, help, marked):
     assert_one(cnnspec.check(unmarked(marked)).diagnostics, "error", code, help, marked)
 
 
@@ -140,9 +146,9 @@ def test_warnings(code, help, marked):
 
 @cases(FOR_TEN_CLASSES)
 def test_what_does_not_suit_the_data(code, help, marked):
-    with pytest.raises(cnnspec.SpecError) as refusal:
+    with pytest.raises(cnnspec.SpecError) as raised:
         classifier_head(cnnspec.parse(unmarked(marked)), 10)
-    assert_one(refusal.value.diagnostics, "error", code, help, marked)
+    assert_one(raised.value.diagnostics, "error", code, help, marked)
 
 
 @pytest.mark.parametrize(

@@ -90,29 +90,29 @@ def test_what_could_mean_something_else_is_left(text):
     assert errors(text) and fixed(text) == text
 
 
-def with_a_slip(text, chance):
+def with_a_typo(text, chance):
     word = chance.choice(list(re.finditer("[a-z_]{3,}", text)))
     at = chance.randrange(word.start(), word.end() - 1)
     first, second = text[at : at + 2]
-    slips = [second + first, second, first + first + second, chance.choice("aelnrs") + second]
-    return text[:at] + chance.choice(slips) + text[at + 2 :]
+    typos = [second + first, second, first + first + second, chance.choice("aelnrs") + second]
+    return text[:at] + chance.choice(typos) + text[at + 2 :]
 
 
 def test_no_damaged_spec_gains_an_error():
     chance, mended = random.Random(0), 0
     for seed in range(150):
-        before = with_a_slip(mutated(seed) + "\nrelu", chance)
+        before = with_a_typo(mutated(seed) + "\nrelu", chance)
         after = fixed(before)
         mended += errors(after) != errors(before)
         assert errors(after) <= errors(before), before
     assert mended > 30
 
 
-def test_a_mended_slip_gives_the_spec_back():
+def test_a_mended_typo_gives_the_spec_back():
     chance, mended = random.Random(0), 0
     sound = [text for text in (re.sub("#.*", "", seed) for seed in SEEDS) if cnnspec.check(text).ok]
     for _ in range(200):
-        broken = with_a_slip(text := chance.choice(sound), chance)
+        broken = with_a_typo(text := chance.choice(sound), chance)
         if (after := fixed(broken)) != broken:
             mended += 1
             assert meaning(cnnspec.check(after)) == meaning(cnnspec.check(text)), broken

@@ -10,6 +10,7 @@ from pygls.workspace import PositionCodec
 import cnnspec
 from cnnspec.compiler.expressions.evaluate import _FUNCTIONS
 from cnnspec.compiler.vocabulary import BUDGETS
+from cnnspec.editor.diagnostics import diagnostics
 from cnnspec.editor.document import Document
 from cnnspec.editor.keywords import STRUCTURES, meanings_at
 from cnnspec.editor.places import Place
@@ -45,6 +46,11 @@ def test_typing_and_deleting_anywhere():
         for text in (SPEC[:cut], damaged):
             colours = answer_everything(text, cut)[types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL].data
             assert min(colours, default=0) >= 0
+
+
+def test_a_syntax_error_at_the_very_end_lies_inside_the_text():
+    (diagnostic,) = diagnostics(Document("untitled:a", None, 'conv "😀)" (3', PositionCodec()))
+    assert (diagnostic.range.start.character, diagnostic.range.end.character) == (11, 12)
 
 
 def test_every_word_of_the_language_is_explained():

@@ -25,7 +25,7 @@ def test_hints_in_blocks_and_loops(editor):
     assert lines[5] == "repeat 3 { unit 1 } ‹→ 2x2x1 · 30 params›"
 
 
-def test_hints_stop_at_a_mistake_and_keep_to_the_range(editor):
+def test_hints_stop_at_an_error_and_keep_to_the_range(editor):
     buffer = editor.open("input 8x8x1\nrelu\npool max 2\ncnov 8 3\nflatten")
     assert buffer.hinted() == "input 8x8x1\nrelu ‹→ 8x8x1›\npool max 2 ‹→ 4x4x1›\ncnov 8 3\nflatten"
     assert buffer.hinted(types.Range(types.Position(2, 0), types.Position(3, 0))).count("‹") == 1

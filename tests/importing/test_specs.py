@@ -74,6 +74,10 @@ def test_operators_nested_models_and_a_shared_activation():
     )
 
 
+def test_a_join_may_take_a_tuple():
+    assert_round_trip(graph(lambda x: layers.Concatenate()((x, layers.ReLU()(x)))))
+
+
 def test_like_branches_get_their_own_weights():
     def wire(x):
         first, second, third = (layers.Conv2D(4, 1)(x) for _ in range(3))
@@ -135,6 +139,11 @@ def twice(layer):
         (lambda: chain(layers.Conv2D(2, 3), layers.RandomFlip()), "comes after other layers"),
         (lambda: graph(lambda x: x + layers.RandomFlip()(x)), "one of several paths"),
         (lambda: graph(lambda x: layers.Concatenate(axis=1)([x, x])), "axis=1"),
+        (lambda: graph(lambda x: layers.Add()([layers.ReLU()(x), np.ones((1, 8, 8, 4))])), "a constant"),
+        (lambda: graph(lambda x: layers.Multiply()((x, x, keras.ops.ones((1, 8, 8, 4))))), "a constant"),
+        (lambda: graph(lambda x: keras.ops.softmax(x, axis=None)), "axis=None"),
+        (lambda: graph(lambda x: keras.ops.reshape(x, (-1, 256))), "newshape"),
+        (lambda: chain(layers.Conv2D(2, 3, activation=layers.ReLU(max_value=0))), "activation=ReLU"),
         (lambda: graph(lambda x: layers.Dropout(0.5)(x, training=True)), "training=True"),
         (lambda: graph(lambda x: [layers.ReLU()(x), layers.ELU()(x)]), "2 outputs"),
         (lambda: twice(layers.Conv2D(4, 1, name="tied")), "`tied`.*shares no weights"),
@@ -172,6 +181,6 @@ def test_a_layers_name_cannot_reach_the_spec_or_the_terminal():
     layer["config"]["name"] = 'x\nuse "secret"\x1b[2J'
     assert statements(cnnspec.from_keras(json.dumps(saved))) == "relu"
     layer["class_name"] = "Odd"
-    with pytest.raises(ModelError) as refusal:
+    with pytest.raises(ModelError) as raised:
         cnnspec.from_keras(json.dumps(saved))
-    assert "\x1b" not in str(refusal.value)
+    assert "\x1b" not in str(raised.value)

@@ -39,11 +39,11 @@ def test_the_layer_reference_is_what_the_classes_say():
 
 
 def test_each_code_has_an_entry_and_each_entry_a_code():
-    folders = ("language", "layers", "compiler")
+    folders = ("language", "layers", "ir", "compiler", "tasks")
     source = "".join(
-        path.read_text("utf-8") for name in folders for path in (ROOT / "cnnspec" / name).glob("*.py")
+        path.read_text("utf-8") for name in folders for path in (ROOT / "cnnspec" / name).rglob("*.py")
     )
-    raisers = "Mistake|Diagnostic|unknown_word|_warning|_error|_GiveUp|LimitPassed|__init__"
+    raisers = "Mistake|Diagnostic|unknown_word|_warning|_error|LimitPassed|__init__"
     codes = set(re.findall(rf'(?:{raisers})\(\s*"([a-z-]+)"', source)) | {"bad-data", "unreadable"}
     assert (
         set(re.findall(r"^### (\S+)$", (DOCS / "diagnostics.md").read_text("utf-8"), re.MULTILINE)) == codes

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 
 import cnnspec
@@ -103,3 +104,11 @@ def test_the_caret_stays_under_its_word_on_a_wide_or_long_line():
         *_, code, carets, _ = cnnspec.check(f"{start} rleu").diagnostics[0].render().splitlines()
         assert carets.index("^^^^") == code.index("rleu") + code.count("幅")
         assert len(code) < 130
+
+
+def test_options_may_be_numpy_values():
+    network = cnnspec.parse("dense classes", input=np.array([8, 8, 3]), classes=np.int64(4))
+    assert (network.input_shape, network.output_shape) == ((8, 8, 3), (4,))
+    for classes in (float("inf"), np.array([1, 2])):
+        with pytest.raises(cnnspec.UsageError, match="classes must be"):
+            cnnspec.check("dense classes", classes=classes)

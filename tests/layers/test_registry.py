@@ -44,3 +44,9 @@ def test_a_registered_kind_gets_suggestions_and_checks():
 def test_a_word_that_is_taken_or_unwritable_is_refused(word):
     with pytest.raises(UsageError, match="cannot name a layer"):
         cnnspec.register_layer(type("Other", (Noise,), {"word": word}))
+
+
+@pytest.mark.parametrize("members", [{"word": "idle"}, {"lower": Noise.lower}])
+def test_a_kind_needs_a_word_and_a_lowering(members):
+    with pytest.raises(UsageError, match="must have a `word` and a `lower`"):
+        cnnspec.register_layer(dataclass(frozen=True)(type("Partial", (cnnspec.Layer,), members)))

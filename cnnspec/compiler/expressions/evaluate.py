@@ -83,14 +83,16 @@ class Evaluator:
             except TypeError:
                 help = "`min` and `max` take several numbers; `round`, `floor` and `ceil` take one"
                 raise Mistake("bad-value", "these arguments do not fit", group.span, help=help) from None
-        named = {
-            i.key.text: self.value(i.value, scope)
-            for i in group.items
-            if group.callee and isinstance(i, Option)
-        }
-        items = tuple(
-            self.value(i, scope) for i in group.items if not (group.callee and isinstance(i, Option))
-        )
+        named: dict[str, Any] = {}
+        positional = []
+        for item in group.items:
+            if not (group.callee and isinstance(item, Option)):
+                positional.append(self.value(item, scope))
+            elif (key := item.key.text) in named:
+                raise Mistake("duplicate", f"`{key}` is given twice", item.span, help="keep one of them")
+            else:
+                named[key] = self.value(item.value, scope)
+        items = tuple(positional)
         if any(item is UNKNOWN for item in (*items, *named.values())):
             return UNKNOWN
         if not group.callee and len(items) == 1:

@@ -8,7 +8,7 @@ from lsprotocol import types
 
 from tests.editor.client import Editor
 
-# Wide characters before the mistake on its line, and characters that Python, but no editor, ends a line at.
+# Wide characters before the error on its line, and characters that Python, but no editor, ends a line at.
 WIDE = '# 畳み込み 😀 \u2028 \f\ntrain { data "写真😀" }; let größe = 8; conv größe 3×3 ‸rleu\n'
 
 
@@ -88,7 +88,7 @@ def test_fix_all(editor):
     assert text == "conv 8 3 relu\npool max 2\nDense 10 softmax\n"
 
 
-def test_a_mistake_in_a_used_file_shows_here_until_that_is_saved(editor, tmp_path):
+def test_an_error_in_a_used_file_shows_here_until_that_is_saved(editor, tmp_path):
     folder = tmp_path / "Übung 1"
     folder.mkdir()
     blocks = folder / "blocks.cnn"
