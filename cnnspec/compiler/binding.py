@@ -7,7 +7,7 @@ from cnnspec.compiler.expressions.evaluate import Evaluator, constant_names, is_
 from cnnspec.compiler.expressions.scope import UNKNOWN, Scope
 from cnnspec.compiler.fixes.keras_spellings import OPTION_HINTS, respell_option
 from cnnspec.ir.graph import Output
-from cnnspec.language.diagnostics import Edit, Fix, Mistake, Note
+from cnnspec.language.diagnostics import Fix, Mistake, Note
 from cnnspec.language.literals import write_value
 from cnnspec.language.source import Span
 from cnnspec.language.suggestions import unknown_word
@@ -16,15 +16,17 @@ from cnnspec.layers.parameters import Parameter, Signature
 from cnnspec.layers.values import BOOLEAN, Applied
 from cnnspec.text import quoted, quoted_list
 
-_MOST_MISTAKES = 8
+_MOST_ERRORS = 8
 
 
 class Bound(NamedTuple):
+    """A statement's arguments by parameter name, and where each was written."""
+
     values: dict[str, Any]
     spans: dict[str, Span]
     mistakes: list[Mistake]
     usable: bool
-    """False after a mistake, here or in a value that was passed in."""
+    """False after an error, in this statement or in a value that it uses."""
 
 
 def without_commas(arguments: Sequence[Argument]) -> list[Argument]:
@@ -44,15 +46,15 @@ def usage(word: str, signature: Signature) -> str:
 
 
 class Binder:
-    """For one statement. Goes on after a mistake, so that each argument gets its say."""
+    """Binds one statement. It goes on after an error, so that every argument is checked."""
 
     def __init__(self, word: str, signature: Signature, evaluator: Evaluator, scope: Scope) -> None:
         self.word, self.signature, self.evaluator, self.scope = word, signature, evaluator, scope
         self.values: dict[str, Any] = {}
         self.spans: dict[str, Span] = {}
-        self.mistakes: list[Mistake] = []
-        self.lost_place = False
-        """After a bare argument that meant nothing, the places of the others are a guess."""
+        self.errors: list[Mistake] = []
+        self.lost_position = False
+        """True after a bare argument that was not understood, when the positions of the rest are unknown."""
         self.unknown = False
 
     def bind(self, arguments: Sequence[Argument], preset: Mapping[str, Any] | None = None) -> Bound:
@@ -65,20 +67,17 @@ class Binder:
                     previous = None
                 else:
                     previous = self._bare(argument, previous)
-            except Mistake as mistake:
-                mistake.span = (
-                    mistake.span or (argument.value if isinstance(argument, Option) else argument).span
-                )
-                self.mistakes.append(mistake)
-                self.lost_place |= mistake.code != "bad-value"
-                if len(self.mistakes) == _MOST_MISTAKES:
+            except Mistake as error:
+                value = argument.value if isinstance(argument, Option) else argument
+                error.span = error.span or value.span
+                self.errors.append(error)
+                self.lost_position |= error.code != "bad-value"
+                if len(self.errors) == _MOST_ERRORS:
                     break
-        if not (self.mistakes or self.unknown):
-            for parameter in self.signature.required:
-                if parameter.name not in self.values:
-                    self.mistakes.append(self._missing(parameter))
-                    break
-        return Bound(self.values, self.spans, self.mistakes, not (self.mistakes or self.unknown))
+        missing = [parameter for parameter in self.signature.required if parameter.name not in self.values]
+        if missing and not (self.errors or self.unknown):
+            self.errors.append(self._missing(missing[0]))
+        return Bound(self.values, self.spans, self.errors, not (self.errors or self.unknown))
 
     def _value(self, argument: Argument) -> Any:
         value = self.evaluator.value(argument, self.scope)
@@ -100,9 +99,10 @@ class Binder:
         self._assign(parameter, self._value(option.value), option.value)
 
     def _bare(self, argument: Argument, previous: Any) -> Any:
+        """Binds an argument that has no name. Returns its word, which is the next one's `previous`."""
         signature, value = self.signature, self._value(argument)
         if value is UNKNOWN:
-            self.lost_place = True
+            self.lost_position = True
             return None
         # `leaky_relu(0.1)` is `leaky_relu 0.1`.
         is_simple_call = isinstance(value, Applied) and len(value.arguments) == 1 and not value.options
@@ -118,13 +118,10 @@ class Binder:
             self._assign(signature.following[previous], value, argument)
         else:
             free = next((p for p in signature.positional if p.name not in self.values), None)
-            if (
-                word
-                and not (free and free.type.convert(value))
-                and (not free or self._undefined(argument, value))
-            ):
+            fits = word and free and free.type.convert(value)
+            if word and not fits and (not free or is_undefined(argument, value, self.scope)):
                 raise self._unknown_word(argument, word, free)
-            if self.lost_place:
+            if self.lost_position:
                 return None
             if not free:
                 message = f"`{self.word}` has no use for {quoted(argument.span.text)}"
@@ -132,14 +129,10 @@ class Binder:
             self._assign(free, value, argument)
         return word
 
-    def _undefined(self, argument: Argument, value: object) -> bool:
-        return is_undefined(argument, value, self.scope)
-
     def _assign(self, parameter: Parameter, value: Any, argument: Argument) -> None:
         if parameter.name in self.values:
-            notes = (
-                [Note("first given here", self.spans[parameter.name])] if parameter.name in self.spans else []
-            )
+            first = self.spans.get(parameter.name)
+            notes = [Note("first given here", first)] if first else []
             message = f"the {parameter.spelling} is given twice"
             raise Mistake("duplicate", message, help="keep one of them", notes=notes)
         self.values[parameter.name], self.spans[parameter.name] = UNKNOWN, argument.span
@@ -147,27 +140,27 @@ class Binder:
             return
         try:
             self.values[parameter.name] = parameter.type.read(value, parameter.spelling)
-        except Mistake as mistake:
-            raise self._explain(mistake, parameter, value, argument) from None
+        except Mistake as error:
+            raise self._explain(error, parameter, value, argument) from None
 
-    def _explain(self, mistake: Mistake, parameter: Parameter, value: Any, argument: Argument) -> Mistake:
+    def _explain(self, error: Mistake, parameter: Parameter, value: Any, argument: Argument) -> Mistake:
         words = parameter.type.words
         named = argument.callee if isinstance(argument, Group) and argument.callee else argument
         binding = self.scope.find(argument.text) if isinstance(argument, Name) else None
         if binding and binding.span:
-            mistake.notes = (Note(f"`{argument.span.text}` is {write_value(value)[:40]}", binding.span),)
+            error.notes = (Note(f"`{argument.span.text}` is {write_value(value)[:40]}", binding.span),)
             binding.value = UNKNOWN  # One error is enough, however often the name is used.
         elif words and isinstance(value, str | Applied) and named.span.text.lower() not in words:
             message = f"{quoted(named.span.text)} is not a known {parameter.spelling}"
             known = [*words, *constant_names(self.scope)]
-            return unknown_word("unknown-word", message, named.span, known, mistake.help)
-        elif self._undefined(argument, value) and parameter.type is not BOOLEAN:
+            return unknown_word("unknown-word", message, named.span, known, error.help)
+        elif is_undefined(argument, value, self.scope) and parameter.type is not BOOLEAN:
             return unknown_name(argument.span, self.scope)
         elif type(value) is tuple and len(self.signature.required) > 1:
-            mistake.help += f"; the form is `{usage(self.word, self.signature)}`"
-        elif isinstance(argument, Group) and type(value) is float and "whole" in mistake.help:
-            mistake.help += "; `//` and `round(…)` give one"
-        return mistake
+            error.help += f"; the form is `{usage(self.word, self.signature)}`"
+        elif isinstance(argument, Group) and type(value) is float and "whole" in error.help:
+            error.help += "; `//` and `round(…)` give one"
+        return error
 
     def _form(self) -> str:
         options = [f"{p.spelling}=" for p in self.signature.parameters if not p.bare]
@@ -182,33 +175,29 @@ class Binder:
     def _unknown_word(self, argument: Argument, word: str, free: Parameter | None) -> Mistake:
         signature, span = self.signature, argument.span
         if word in signature.by_key:
-            message = f"`{word}` needs `=` and a value"
-            return Mistake(
-                "unknown-word",
-                message,
-                help=f"write `{word}=…`, with {signature.by_key[word].type.description}",
-            )
+            help = f"write `{word}=…`, with {signature.by_key[word].type.description}"
+            return Mistake("unknown-word", f"`{word}` needs `=` and a value", help=help)
         message = f"{quoted(word)} means nothing to `{self.word}`"
         if word in ("batchnorm", "batch_norm") and "bn" in signature.flags:
             # `bn` comes before the activation, wherever it is written.
             fix = Fix.replace(span, "bn", certain="activation" not in self.values)
             return Mistake("unknown-word", message, help="write `bn`", fixes=[fix])
         known = [*signature.by_word, *signature.flags, *constant_names(self.scope)]
-        mistake = unknown_word("unknown-word", message, span, known, self._form())
-        if free and free.required and not any(self._is_word(fix.edits[0].text) for fix in mistake.fixes):
+        error = unknown_word("unknown-word", message, span, known, self._form())
+        if free and free.required and not any(self._is_word(fix.edits[0].text) for fix in error.fixes):
             return unknown_name(span, self.scope)
-        return mistake
+        return error
 
     def _unknown_option(self, option: Option) -> Mistake:
         key = option.key.text.lower()
         message = f"`{self.word}` has no option {quoted(option.key.text)}"
         if (text := respell_option(option)) and text.split("=")[0] in self.signature.by_key:
-            fix = Fix(f"write `{text}`", (Edit(option.span, text),), certain=True)
+            fix = Fix.replace(option.span, text, certain=True)
             return Mistake("unknown-option", message, option.key.span, help=fix.title, fixes=[fix])
         if key in OPTION_HINTS:
             return Mistake("unknown-option", message, option.key.span, help=OPTION_HINTS[key])
         known = [p.spelling for p in self.signature.parameters]
-        mistake = unknown_word("unknown-option", message, option.key.span, known, self._form())
-        if mistake.fixes:
-            return mistake
+        error = unknown_word("unknown-option", message, option.key.span, known, self._form())
+        if error.fixes:
+            return error
         return unknown_word("unknown-option", message, option.key.span, self.signature.by_key, self._form())

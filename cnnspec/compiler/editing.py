@@ -14,73 +14,73 @@ from cnnspec.shapes import format_shape
 
 _MOST_ROUNDS = 10
 
-# No fix adds or removes a line, so this names an error in both the old text and the new.
+# File, line, code and message. No fix adds or removes a line, so this identifies an error across edits.
 _Key = tuple[str, int, str, str]
 
 
-class _Draft(NamedTuple):
+class _Progress(NamedTuple):
     result: CheckResult
-    mended: tuple[Diagnostic, ...] = ()
+    fixed: tuple[Diagnostic, ...] = ()
 
 
 def fix(spec: Spec, options: Options) -> tuple[CheckResult, list[Diagnostic]]:
     """Applies the fixes that have one right answer, in the main file only, unless they bring a new error.
 
-    Gives the check of the new text, which is `result.spec.main.source.text`, and what was mended.
+    Gives the check of the new text, which is `result.spec.main.source.text`, and what was fixed.
     """
-    draft = _Draft(check_spec(spec, options, try_fixes=False))
-    if whole := _attempt(draft, options, spared=Counter()):
-        draft = whole
+    progress = _Progress(check_spec(spec, options, try_fixes=False))
+    if whole := _attempt(progress, options, spared=Counter()):
+        progress = whole
     else:
-        for key in dict.fromkeys(map(_key, _fixable(draft.result))):
-            others = _errors(draft.result)
+        for key in dict.fromkeys(map(_key, _fixable(progress.result))):
+            others = _errors(progress.result)
             if others.pop(key, None):
-                draft = _attempt(draft, options, spared=others) or draft
-    return check_spec(draft.result.spec, options), list(draft.mended)
+                progress = _attempt(progress, options, spared=others) or progress
+    return check_spec(progress.result.spec, options), list(progress.fixed)
 
 
-def _attempt(start: _Draft, options: Options, spared: Counter[_Key]) -> _Draft | None:
-    """Mends all but the `spared` errors. None if that leaves a new one."""
-    draft = start
-    # A fix can make a shape known again, and so uncover the next mistake.
+def _attempt(start: _Progress, options: Options, spared: Counter[_Key]) -> _Progress | None:
+    """Fixes all but the `spared` errors. None if that leaves a new one."""
+    progress = start
+    # A fix can make a shape known again, and so uncover the next error.
     for _ in range(_MOST_ROUNDS):
-        chosen = [found for found in _fixable(draft.result) if _key(found) not in spared]
+        chosen = [error for error in _fixable(progress.result) if _key(error) not in spared]
         if not chosen:
             break
-        spec, chosen = draft.result.spec, _apart(chosen)
-        text = apply_edits(spec.main.source.text, [edit for found in chosen for edit in _edits(found)])
+        spec, chosen = progress.result.spec, _without_overlaps(chosen)
+        text = apply_edits(spec.main.source.text, [edit for error in chosen for edit in _edits(error)])
         result = check_spec(spec.with_source(Source(text, spec.main.source.name)), options, try_fixes=False)
-        draft = _Draft(result, (*draft.mended, *chosen))
-    left = _errors(draft.result)
-    is_sound = left <= _errors(start.result) and not any(_key(found) in left for found in draft.mended)
-    return draft if is_sound else None
+        progress = _Progress(result, (*progress.fixed, *chosen))
+    left = _errors(progress.result)
+    is_sound = left <= _errors(start.result) and not any(_key(error) in left for error in progress.fixed)
+    return progress if is_sound else None
 
 
-def _apart(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """Of errors whose fixes overlap, the first; the others are found again in the next round."""
+def _without_overlaps(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Keeps the first of any errors whose fixes overlap; the others are found again in the next round."""
     kept, done = [], -1
-    for found in sorted(errors, key=lambda found: _edits(found)[0].span.start):
-        if _edits(found)[0].span.start > done:
-            kept.append(found)
-            done = _edits(found)[-1].span.end
+    for error in sorted(errors, key=lambda error: _edits(error)[0].span.start):
+        if _edits(error)[0].span.start > done:
+            kept.append(error)
+            done = _edits(error)[-1].span.end
     return kept
 
 
-def _edits(found: Diagnostic) -> tuple[Edit, ...]:
-    return next((change.edits for change in found.fixes if change.certain), ())
+def _edits(error: Diagnostic) -> tuple[Edit, ...]:
+    return next((change.edits for change in error.fixes if change.certain), ())
 
 
 def _fixable(result: CheckResult) -> list[Diagnostic]:
     main = result.spec.main.source
-    return [found for found in result.diagnostics if {edit.span.source for edit in _edits(found)} == {main}]
+    return [error for error in result.diagnostics if {edit.span.source for edit in _edits(error)} == {main}]
 
 
-def _key(found: Diagnostic) -> _Key:
-    return found.file, found.line, found.code, found.message
+def _key(error: Diagnostic) -> _Key:
+    return error.file, error.line, error.code, error.message
 
 
 def _errors(result: CheckResult) -> Counter[_Key]:
-    return Counter(_key(found) for found in result.diagnostics if found.severity == "error")
+    return Counter(_key(error) for error in result.diagnostics if error.severity == "error")
 
 
 def format_text(text: str, name: str = "<spec>") -> str:

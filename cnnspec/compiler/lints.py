@@ -1,4 +1,4 @@
-"""Warnings: what builds, but is almost surely not what was meant."""
+"""Warnings about networks that build, but are almost surely not what was meant."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ from cnnspec.layers.linear import Dense, Linear
 from cnnspec.shapes import format_shape
 
 Readers = Mapping[str, list[Node]]
+"""For each node's name, the nodes that take its output."""
 
 _LAYOUT = ("flatten", "reshape")
 # Below these, a flattened map into a dense layer is how many sound networks end.
@@ -45,14 +46,7 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
         elif node.kind == "dropout":
             found += _dropout_after_output(node, nodes, readers)
         elif node.kind == "add":
-            shapes = [
-                network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs
-            ]
-            if len(set(shapes)) > 1:
-                message = (
-                    f"`add` broadcasts: it gets {' and '.join(dict.fromkeys(map(format_shape, shapes)))}"
-                )
-                found.append(_warning("broadcast", message, node, "`residual { }` adds a projection instead"))
+            found += _broadcast(node, nodes, network)
     once = {(warning.code, warning.span): warning for warning in reversed(found)}
     return sorted(once.values(), key=lambda warning: (warning.file, warning.span.start))
 
@@ -94,6 +88,13 @@ def _unused_branches(walk: Walk, live: Mapping[str, Node]) -> Iterator[Diagnosti
             yield _warning("unused-branch", "this branch does not reach the output", node, help)
 
 
+def _broadcast(node: Node, nodes: Mapping[str, Node], network: Network) -> Iterator[Diagnostic]:
+    shapes = (network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs)
+    if len(distinct := dict.fromkeys(map(format_shape, shapes))) > 1:
+        message = f"`add` broadcasts: it gets {' and '.join(distinct)}"
+        yield _warning("broadcast", message, node, "`residual { }` adds a projection instead")
+
+
 def _softmax_inside(node: Node, readers: Readers) -> Iterator[Diagnostic]:
     following, flattened = readers.get(node.name, []), False
     while len(following) == 1 and following[0].kind in (*_LAYOUT, "dropout"):
@@ -129,18 +130,15 @@ def _linear_in_a_row(node: Node, nodes: Mapping[str, Node], readers: Readers) ->
         return
     message = "this layer has no activation, so it and the next amount to one linear layer"
     place = earlier.argument_spans.get("kernel") or earlier.argument_spans["units"]
-    adding = (
-        "activation" not in earlier.argument_spans
-        and place.source.text[place.end : place.end + 1] not in ",)"
-    )
-    fixes = [Fix("add `relu`", (Edit(place.after, " relu"),))] if adding else []
-    yield _warning(
-        "linear-in-a-row", message, earlier, "add `relu`", *fixes, note=Note("the next", node.span)
-    )
+    in_call = place.source.text[place.end : place.end + 1] in ",)"
+    can_add = "activation" not in earlier.argument_spans and not in_call
+    fixes = [Fix("add `relu`", (Edit(place.after, " relu"),))] if can_add else []
+    note = Note("the next", node.span)
+    yield _warning("linear-in-a-row", message, earlier, "add `relu`", *fixes, note=note)
 
 
 def _is_factored(earlier: Node, later: Node) -> bool:
-    """A cheap form of one convolution: 1x7 then 7x1, grouped then 1x1, or through a narrow 1x1."""
+    """Whether the two are a factorized convolution: 1x7 then 7x1, grouped then 1x1, or via a narrow 1x1."""
     first, second = earlier.layer, later.layer
     if not isinstance(first, Conv) or not isinstance(second, Conv):
         return False

@@ -33,7 +33,7 @@ class Spec(NamedTuple):
     """For each `use` statement, its file; None if an earlier one brought it in."""
     diagnostics: tuple[Diagnostic, ...]
     complete: bool
-    """False if a `use` failed, so that any unknown name may be its fault."""
+    """False if a `use` failed, in which case its file may define any unknown name."""
 
     def with_source(self, source: Source) -> "Spec":
         return read_spec(source, self.folder, confined=self.confined)
@@ -54,15 +54,13 @@ def open_source(path: StrPath) -> Source:
 
 
 def read_spec(source: Source, folder: StrPath | None = None, *, confined: bool = True) -> Spec:
-    """`use` reads nothing without a folder and, if `confined`, nothing outside it."""
+    """Parses a spec and the files that it uses: none without `folder` and, if `confined`, none outside it."""
     base = None if folder is None else Path(folder)
     reader = _Reader(base.resolve() if base and confined else None)
     main = parse_source(source)
     own = () if base is None else ((base / Path(source.name).name).resolve(),)
-    statements = reader.flatten(main, base, own)
-    return Spec(
-        main, base, confined, tuple(statements), reader.used, tuple(reader.diagnostics), reader.complete
-    )
+    statements = tuple(reader.flatten(main, base, own))
+    return Spec(main, base, confined, statements, reader.used, tuple(reader.diagnostics), reader.complete)
 
 
 def read_options(
@@ -104,6 +102,8 @@ def _read_override(name: str, value: object) -> Argument:
 
 
 class _Reader:
+    """Follows `use` statements. `chain` is the files that lead to the current one, to detect a cycle."""
+
     def __init__(self, root: Path | None) -> None:
         self.root = root
         self.used: dict[Span, ParsedFile | None] = {}
@@ -123,8 +123,8 @@ class _Reader:
                 continue
             try:
                 statements += self._use(statement, folder, chain)
-            except Mistake as mistake:
-                self.diagnostics.append(mistake.diagnostic(statement.header))
+            except Mistake as error:
+                self.diagnostics.append(error.diagnostic(statement.header))
                 self.complete = False
         return statements
 
@@ -132,17 +132,15 @@ class _Reader:
         name, span = _file_name(statement)
         if folder is None:
             help = "pass `folder=` with the text, or load the spec from its file"
-            raise Mistake(
-                "use-failed", "`use` reads no files here, since the spec has no folder", span, help=help
-            )
+            message = "`use` reads no files here, since the spec has no folder"
+            raise Mistake("use-failed", message, span, help=help)
         path = folder / name
         try:
             real = path.resolve()
             if self.root and not real.is_relative_to(self.root):
                 message = f"{quoted(name)} is outside the folder that was given"
-                raise Mistake(
-                    "use-failed", message, span, help="move it there, or load the spec from its file"
-                )
+                help = "move it there, or load the spec from its file"
+                raise Mistake("use-failed", message, span, help=help)
             if real in chain:
                 circle = " → ".join(link.name for link in (*chain[chain.index(real) :], real))
                 help = "move what both need into a file of its own"

@@ -1,7 +1,7 @@
 """Every word that means something in a spec."""
 
+from cnnspec.compiler.expressions.evaluate import BUILT_IN_NAMES
 from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
-from cnnspec.layers.joins import Join
 from cnnspec.layers.parameters import Signature, signature_of
 from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
 from cnnspec.layers.weight_options import WORDS
@@ -11,7 +11,7 @@ BUDGETS = ("params", "macs", "memory")
 
 def _signatures() -> list[Signature]:
     forms = [*TRAIN_FORMS.values(), *AUGMENT_FORMS.values()]
-    kinds = {entry.kind for entry in layer_words().values() if not issubclass(entry.kind, Join)}
+    kinds = {entry.kind for entry in layer_words().values()}
     chosen = [signature for form in forms for signature in form.choices.values()]
     return [*map(signature_of, kinds), *(form.signature for form in forms), *chosen]
 
@@ -26,15 +26,5 @@ def value_words() -> set[str]:
 
 def keywords() -> set[str]:
     """The words whose letter case does not matter."""
-    others = {
-        *STRUCTURE_WORDS,
-        *TRAIN_FORMS,
-        *AUGMENT_FORMS,
-        *BUDGETS,
-        "in",
-        "true",
-        "false",
-        "classes",
-        "channels",
-    }
+    others = {*STRUCTURE_WORDS, *TRAIN_FORMS, *AUGMENT_FORMS, *BUDGETS, *BUILT_IN_NAMES, "in"}
     return value_words().union(others, *(signature.by_key for signature in _signatures()))

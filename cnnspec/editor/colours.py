@@ -9,22 +9,14 @@ from cnnspec.editor.keywords import meanings_at
 from cnnspec.editor.places import scan
 from cnnspec.language.source import Span
 
+# The protocol's token type for each kind of token, keyword and name.
 _TOKEN_TYPES = {
-    "comment": "comment",
-    "string": "string",
-    "number": "number",
-    "keyword": "keyword",
+    **{kind: kind for kind in ("comment", "string", "number", "keyword", "function", "parameter")},
+    **dict.fromkeys(("variable", "constant", "loop variable", "output"), "variable"),
+    **dict.fromkeys(("setting", "option"), "property"),
     "layer": "type",
-    "setting": "property",
-    "option": "property",
     "value": "enumMember",
-    "function": "function",
-    "variable": "variable",
     "block": "function",
-    "parameter": "parameter",
-    "constant": "variable",
-    "loop variable": "variable",
-    "output": "variable",
 }
 LEGEND = types.SemanticTokensLegend(list(dict.fromkeys(_TOKEN_TYPES.values())), [])
 

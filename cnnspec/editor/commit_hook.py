@@ -4,17 +4,22 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cnnspec.compiler.check import check
+from cnnspec.compiler.check import CheckResult, check
 from cnnspec.drawing.terminal import print_diagnostics, write
-from cnnspec.editor.findings import findings
 from cnnspec.errors import CnnspecError
+from cnnspec.language.diagnostics import Diagnostic
+
+
+def file_diagnostics(result: CheckResult) -> list[Diagnostic]:
+    """The diagnostics of one file. Having no layers is no error, since it may hold blocks for others."""
+    return [diagnostic for diagnostic in result.diagnostics if diagnostic.code != "no-layers"]
 
 
 def main(names: Sequence[str]) -> int:
     failed = False
     for name in names:
         try:
-            found = findings(check(Path(name)))
+            found = file_diagnostics(check(Path(name)))
         except CnnspecError as error:
             write(f"error: {error}", sys.stdout)
             failed = True

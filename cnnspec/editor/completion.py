@@ -1,4 +1,4 @@
-"""What may be typed next."""
+"""Completion: the words and names that may be typed at the cursor."""
 
 from collections import Counter
 
@@ -6,16 +6,8 @@ from lsprotocol import types
 
 from cnnspec.compiler.settings.reading import FORMS
 from cnnspec.editor.document import Document
-from cnnspec.editor.keywords import (
-    Meaning,
-    Meanings,
-    is_join,
-    meanings_at,
-    names_something,
-    signature_at,
-    takes_outputs,
-)
-from cnnspec.editor.names import describe, parameters_of, visible_names
+from cnnspec.editor.keywords import Meaning, Meanings, is_join, meanings_at, signature_at, takes_outputs
+from cnnspec.editor.names import called_block, describe, parameters_of, visible_names
 from cnnspec.editor.places import Place, scan, word_at
 from cnnspec.language.source import Span
 
@@ -33,10 +25,10 @@ _ITEM_KINDS = {
 def completion(document: Document, params: types.CompletionParams) -> list[types.CompletionItem]:
     text, offset = document.source.text, document.offset(params.position)
     word = word_at(text, offset)
-    if not word or names_something(word.place):
+    if not word or word.place.is_new_name:
         return []
     found = _own_names(_with_braces_closed(document), word.place, word.start)
-    found |= _still_open(meanings_at(word.place), word.place)
+    found |= _worth_offering(meanings_at(word.place), word.place)
     typed = document.range(Span(document.source, word.start, offset))
     return [
         types.CompletionItem(
@@ -52,7 +44,7 @@ def completion(document: Document, params: types.CompletionParams) -> list[types
 
 
 def _with_braces_closed(document: Document) -> Document:
-    """While a body is still being typed, the checker reads no statement at all, and so knows no names."""
+    """The document with its open braces closed. With one left open, the checker knows no names."""
     if document.result.spec.main.intact:
         return document
     braces = Counter(token.text for token in scan(document.source.text) if token.kind == "sign")
@@ -67,8 +59,7 @@ def _own_names(document: Document, place: Place, offset: int) -> Meanings:
         roles = ("output",) if takes_outputs(place) else ("constant", "parameter", "loop variable")
     names = visible_names(document, offset)
     found = {name: describe(document, span) for name, (span, role) in names.items() if role in roles}
-    block, role = names.get(place.words[0], (None, None)) if place.words else (None, None)
-    if block and role == "block" and not place.key:
+    if not place.key and (block := called_block(names, place)):
         form = describe(document, block).form
         for span in parameters_of(document, block):
             if span.text not in place.words[1:]:
@@ -76,8 +67,8 @@ def _own_names(document: Document, place: Place, offset: int) -> Meanings:
     return found
 
 
-def _still_open(meanings: Meanings, place: Place) -> Meanings:
-    """Without what the statement already has, Keras's spellings, and the long forms of bare arguments."""
+def _worth_offering(meanings: Meanings, place: Place) -> Meanings:
+    """Leaves out what the statement already has, Keras's spellings, and the long forms of bare arguments."""
     signature = signature_at(place)
     if not signature or place.key or place.callee not in (None, place.keyword):
         return meanings

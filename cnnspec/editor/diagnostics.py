@@ -1,4 +1,4 @@
-"""Diagnostics and their fixes, as an editor takes them."""
+"""Diagnostics and their fixes, in the types of the language server protocol."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,8 @@ from lsprotocol import types
 
 from cnnspec.compiler.editing import fix
 from cnnspec.compiler.spec import Options, Spec
+from cnnspec.editor.commit_hook import file_diagnostics
 from cnnspec.editor.document import Document
-from cnnspec.editor.findings import findings
 from cnnspec.language.diagnostics import Diagnostic, Note
 from cnnspec.language.source import Span
 
@@ -15,7 +15,7 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 
 
 def diagnostics(document: Document) -> list[types.Diagnostic]:
-    return [_diagnostic(document, found) for found in findings(document.result)]
+    return [_diagnostic(document, found) for found in file_diagnostics(document.result)]
 
 
 def code_actions(document: Document, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -23,7 +23,7 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
     kinds = params.context.only or [types.CodeActionKind.QuickFix, types.CodeActionKind.SourceFixAll]
     document.work_out_help()
-    found = findings(document.result)
+    found = file_diagnostics(document.result)
     actions: list[types.CodeAction] = []
     fixable = any(change.certain for diagnostic in found for change in diagnostic.fixes)
     mended, applied = fix(document.result.spec, Options()) if fixable else (document.result, [])
@@ -31,9 +31,8 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
         verified = {(diagnostic.line, diagnostic.message) for diagnostic in applied}
         for diagnostic in found:
             if document.holds(diagnostic.span) and diagnostic.line in lines:
-                actions += _quick_fixes(
-                    document, diagnostic, (diagnostic.line, diagnostic.message) in verified
-                )
+                is_verified = (diagnostic.line, diagnostic.message) in verified
+                actions += _quick_fixes(document, diagnostic, is_verified)
     wants_all = types.CodeActionKind.SourceFixAll in kinds or types.CodeActionKind.Source in kinds
     if wants_all and applied:
         edit = types.WorkspaceEdit({document.uri: document.rewrite(mended.spec.main.source.text)})

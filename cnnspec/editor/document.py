@@ -1,4 +1,4 @@
-"""An open spec: its check, and its places as the editor counts them."""
+"""An open spec: its check result, and conversions between offsets and the editor's positions."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from pygls.workspace import PositionCodec
 
 from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.spec import Options, read_spec
+from cnnspec.editor.places import Token
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Statement
 
@@ -23,7 +24,7 @@ class Document:
         spec = read_spec(self.source, path and path.parent, confined=False)
         self.result = check_spec(spec, Options(), try_fixes=False)
         self.lacks_help = any(found.code == "window-too-large" for found in self.result.diagnostics)
-        """Fixes for a window that does not fit are tried on the whole spec, too slowly for a keystroke."""
+        """Whether a window that does not fit still needs its fixes, which are too slow for each keystroke."""
         self._units_before: dict[Source, Sequence[int]] = {}
         # Source drops a byte-order mark, which an editor that sent it still counts.
         self._mark = codec.client_num_units(text[: len(text) - len(self.source.text)])
@@ -37,11 +38,9 @@ class Document:
         """Where the span starts."""
         line, column = span.source.position(span.start)
         if span.source not in self._units_before:
-            widths = map(self.codec.client_num_units, span.source.text)
-            counts = (
-                range(len(span.source.text) + 1) if span.source.text.isascii() else [0, *accumulate(widths)]
-            )
-            self._units_before[span.source] = counts
+            text = span.source.text
+            totals = accumulate(map(self.codec.client_num_units, text), initial=0)
+            self._units_before[span.source] = range(len(text) + 1) if text.isascii() else list(totals)
         before = self._units_before[span.source]
         units = before[span.start] - before[span.start - column + 1]
         return types.Position(line - 1, units + (self._mark if line == 1 and self.holds(span) else 0))
@@ -68,20 +67,23 @@ class Document:
         return types.Location(uri, self.range(span))
 
     def holds(self, span: Span) -> bool:
-        """False for a place in a used file."""
+        """Whether the span is in this document, and not in a file that it uses."""
         return span.source is self.source
 
     def touches(self, span: Span, offset: int) -> bool:
         return self.holds(span) and span.start <= offset <= span.end
 
+    def is_option_key(self, word: Token) -> bool:
+        return bool(word.place.words) and self.source.text[word.end :].lstrip(" \t").startswith("=")
+
     def statements_around(self, span: Span) -> list[Statement]:
-        """Outermost first, in this file or a used one."""
+        """The statements that contain the span, outermost first, in this file or a used one."""
         spec = self.result.spec
         files = (file for file in (spec.main, *spec.used.values()) if file and file.source is span.source)
         return list(_around(next(files).statements, span))
 
     def rewrite(self, text: str) -> list[types.TextEdit]:
-        """One edit, of only the lines that differ, so that the cursor and marks outside them stay."""
+        """The edit that gives the document this text. It spans only changed lines, so the cursor stays."""
         old, new = self.source.text.split("\n"), text.split("\n")
         if old == new:
             return []

@@ -1,4 +1,4 @@
-"""Each statement's output shape and parameters, written after it."""
+"""Inlay hints: each statement's output shape and parameters, shown after it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -27,7 +27,7 @@ def inlay_hints(document: Document, params: types.InlayHintParams) -> list[types
 
 
 def outcome_text(outcomes: Sequence[StatementResult]) -> str:
-    """A statement in a loop or a block runs several times: its shapes in order, and its parameters summed."""
+    """A statement's shapes and total parameters. One in a loop or a block has an outcome for each run."""
     shapes = list(dict.fromkeys(format_shape(outcome.shape) for outcome in outcomes))
     text = ", ".join(shapes) if len(shapes) <= 2 else f"{shapes[0]} … {shapes[-1]}"
     if params := sum(outcome.params for outcome in outcomes):

@@ -4,7 +4,7 @@ from lsprotocol import types
 
 from cnnspec.editor.document import Document
 from cnnspec.editor.hints import outcome_text
-from cnnspec.editor.keywords import meanings_at
+from cnnspec.editor.keywords import Meaning, meanings_at
 from cnnspec.editor.names import definition_at, describe
 from cnnspec.editor.places import word_at
 from cnnspec.language.source import Span
@@ -18,12 +18,11 @@ def hover(document: Document, params: types.HoverParams) -> types.Hover | None:
         return None
     span = Span(document.source, word.start, word.end)
     if defined := definition_at(document, offset):
-        meaning = describe(document, defined)
+        meaning: Meaning | None = describe(document, defined)
     else:
-        is_option = word.place.words and text[word.end :].lstrip(" \t").startswith("=")
-        if not (known := meanings_at(word.place).get(word.text.lower() + "=" * bool(is_option))):
-            return None
-        meaning = known
+        meaning = meanings_at(word.place).get(word.text.lower() + "=" * document.is_option_key(word))
+    if not meaning:
+        return None
     figures = "" if word.place.words else _figures(document, span)
     parts = (f"```cnnspec\n{meaning.form}\n```", figures, meaning.text)
     content = types.MarkupContent(types.MarkupKind.Markdown, "\n\n".join(filter(None, parts)))

@@ -1,15 +1,14 @@
 """The language's words that may stand at a place. Completion lists them; hover and colours look one up."""
 
 import inspect
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from cnnspec.compiler.binding import usage
+from cnnspec.compiler.settings.forms import Form
 from cnnspec.compiler.settings.reading import FORMS
 from cnnspec.editor.places import Place
-from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.literals import write_value
-from cnnspec.layers.activations import Activated, Activation
+from cnnspec.layers.activations import OWNERS, Activated, Activation
 from cnnspec.layers.joins import Join
 from cnnspec.layers.parameters import Parameter, Signature, signature_of
 from cnnspec.layers.registry import Entry, layer_words
@@ -20,6 +19,8 @@ Kind = Literal["keyword", "layer", "setting", "option", "value", "function", "va
 
 
 class Meaning(NamedTuple):
+    """What completion and hover show for a word."""
+
     kind: Kind
     form: str
     """How it is written."""
@@ -28,7 +29,7 @@ class Meaning(NamedTuple):
 
 
 Meanings = dict[str, Meaning]
-"""By word. An option's ends with `=`."""
+"""Meanings by word. An option's word ends with `=`."""
 
 STRUCTURES: Meanings = {
     form.split()[0]: Meaning("keyword", form, text)
@@ -77,19 +78,11 @@ def takes_outputs(place: Place) -> bool:
     return place.keyword == "from" or is_join(place.keyword)
 
 
-def names_something(place: Place) -> bool:
-    """Whether the word here is a new name, for which nothing can be suggested."""
-    if not place.words or place.key:
-        return False
-    is_first = len(place.words) == 1 and place.keyword in ("let", "for")
-    return is_first or place.keyword == "block" or place.words[-1].lower() == "as"
-
-
 def meanings_at(place: Place) -> Meanings:
     keyword = place.keyword
     if not keyword:
         return _statements(place.body)
-    if names_something(place) or keyword in ("use", "data", "group"):
+    if place.is_new_name or keyword in ("use", "data", "group"):
         return {}
     if place.callee and (called := {**INITIALIZERS, **CONSTRAINTS}.get(place.callee)):
         inner = Signature(*(Parameter(name, type) for name, type in called[1].items()))
@@ -110,7 +103,7 @@ def meanings_at(place: Place) -> Meanings:
 
 
 def signature_at(place: Place) -> Signature | None:
-    """Of the layer or setting whose arguments these are."""
+    """The signature of the layer or setting whose arguments the place is among."""
     if place.body in FORMS:
         form = FORMS[place.body].get(place.keyword)
         if form and form.choices:
@@ -123,37 +116,25 @@ def signature_at(place: Place) -> Signature | None:
 
 
 def _layer_signature(entry: Entry) -> Signature:
-    if issubclass(entry.kind, Join):
-        return Signature()
     free = [p for p in signature_of(entry.kind).parameters if p.name not in entry.preset]
     if entry.kind is Activation and entry.preset:
-        free = [p for p in free if _suits(entry.preset["function"], p)]
+        # The activations share one class, but `slope` is only for `leaky_relu`.
+        free = [p for p in free if OWNERS[p.name] == entry.preset["function"]]
     return Signature(*free)
-
-
-def _suits(function: str, parameter: Parameter) -> bool:
-    """The activations share one class, but `slope` is only for `leaky_relu`."""
-    given: dict[str, Any] = {parameter.name: 1}
-    try:
-        Activation(function=function, **given).validate()
-    except Mistake:
-        return False
-    return True
 
 
 def _statements(body: str) -> Meanings:
     if body in FORMS:
-        return {
-            word: Meaning(
-                "setting", f"{word} NAME" if form.choices else usage(word, form.signature), form.help
-            )
-            for word, form in FORMS[body].items()
-        }
+        return {word: _setting(word, form) for word, form in FORMS[body].items()}
     if is_join(body):
         return {"branch": STRUCTURES["branch"]} | _AS
     elsewhere = ("branch", "input", "use", "assert", "augment", "train") if body else ("branch",)
     layers = {word: _layer(word, entry) for word, entry in layer_words().items()}
     return layers | {word: meaning for word, meaning in STRUCTURES.items() if word not in elsewhere}
+
+
+def _setting(word: str, form: Form) -> Meaning:
+    return Meaning("setting", f"{word} NAME" if form.choices else usage(word, form.signature), form.help)
 
 
 def _layer(word: str, entry: Entry) -> Meaning:
@@ -183,21 +164,18 @@ def _arguments(signature: Signature, key: str) -> Meanings:
         parameter = signature.by_key.get(key)
         if parameter and parameter.type is BOOLEAN:
             return {word: _value(parameter, word) for word in ("true", "false")}
-        return dict(_values(parameter)) if parameter and parameter.type.words else _NUMBERS
-    found = {word: meaning for p in signature.parameters if p.bare for word, meaning in _values(p)}
+        if parameter and parameter.type.words:
+            return {word: _value(parameter, word) for word in parameter.type.words}
+        return _NUMBERS
+    found = {word: _value(p, word) for word, p in signature.by_word.items()}
     found |= {word: _value(p, "true") for word, p in signature.flags.items()}
-    return found | _options(signature.by_key) | (_NUMBERS if signature.positional else {})
+    found |= {f"{key}=": _option(p) for key, p in signature.by_key.items()}
+    return found | (_NUMBERS if signature.positional else {})
 
 
-def _options(parameters: Mapping[str, Parameter]) -> Meanings:
-    return {
-        f"{key}=": Meaning("option", f"{p.spelling}=…", f"{_about(p)}\n\nTakes {p.type.description}.".strip())
-        for key, p in parameters.items()
-    }
-
-
-def _values(parameter: Parameter) -> Iterator[tuple[str, Meaning]]:
-    return ((word, _value(parameter, word)) for word in parameter.type.words)
+def _option(parameter: Parameter) -> Meaning:
+    text = f"{_about(parameter)}\n\nTakes {parameter.type.description}."
+    return Meaning("option", f"{parameter.spelling}=…", text.strip())
 
 
 def _value(parameter: Parameter, word: str) -> Meaning:

@@ -7,7 +7,7 @@ from lsprotocol import types
 from cnnspec.compiler.expressions.scope import Role
 from cnnspec.editor.document import Document
 from cnnspec.editor.keywords import Meaning
-from cnnspec.editor.places import word_at
+from cnnspec.editor.places import Place, word_at
 from cnnspec.language.source import Span
 from cnnspec.language.syntax import Statement
 
@@ -19,7 +19,7 @@ _SYMBOL_KINDS = {
 
 
 def visible_names(document: Document, offset: int) -> dict[str, tuple[Span, Role]]:
-    """An inner name hides an outer one."""
+    """The names in scope at the offset, with their definitions. An inner name hides an outer one."""
     cursor, found = Span(document.source, offset, offset), []
     for span, role in document.result.symbols.definitions.items():
         around = document.statements_around(span)
@@ -31,6 +31,12 @@ def visible_names(document: Document, offset: int) -> dict[str, tuple[Span, Role
         if is_defined and (not around or around[-1].span.covers(cursor)):
             found.append((len(around), span, role))
     return {span.text: (span, role) for _, span, role in sorted(found, key=lambda each: each[0])}
+
+
+def called_block(names: dict[str, tuple[Span, Role]], place: Place) -> Span | None:
+    """The definition of the block whose call the place is in, given the names in scope."""
+    span, role = names.get(place.words[0] if place.words else "", (None, None))
+    return span if role == "block" else None
 
 
 def parameters_of(document: Document, block: Span) -> list[Span]:
@@ -58,11 +64,10 @@ def definition_at(document: Document, offset: int) -> Span | None:
             return defined
     # The checker does not record the `step` of a call such as `unit step=2`.
     word = word_at(document.source.text, offset)
-    if word and word.place.words and document.source.text[word.end :].lstrip(" \t").startswith("="):
-        block, role = visible_names(document, offset).get(word.place.words[0], (None, None))
-        if block and role == "block":
-            return next((span for span in parameters_of(document, block) if span.text == word.text), None)
-    return None
+    if not (word and document.is_option_key(word)):
+        return None
+    block = called_block(visible_names(document, offset), word.place)
+    return block and next((span for span in parameters_of(document, block) if span.text == word.text), None)
 
 
 def definition(document: Document, params: types.DefinitionParams) -> types.Location | None:

@@ -1,4 +1,4 @@
-"""Where each word stands. Unlike the parser, this makes sense of a statement that is half typed."""
+"""A scanner that gives each word its context. Unlike the parser, it accepts a half-typed statement."""
 
 import re
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ _MOST_WORDS = 32
 
 
 class Place(NamedTuple):
+    """The context of a word: what comes before it in its statement, and the body around it."""
+
     body: str = ""
     """The keyword whose `{ }` this is in."""
     words: tuple[str, ...] = ()
@@ -31,6 +33,14 @@ class Place(NamedTuple):
     @property
     def keyword(self) -> str:
         return self.words[0].lower() if self.words else ""
+
+    @property
+    def is_new_name(self) -> bool:
+        """Whether the word here defines a name, for which nothing can be suggested."""
+        if not self.words or self.key:
+            return False
+        is_first = len(self.words) == 1 and self.keyword in ("let", "for")
+        return is_first or self.keyword == "block" or self.words[-1].lower() == "as"
 
 
 class Token(NamedTuple):

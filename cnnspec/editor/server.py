@@ -73,9 +73,8 @@ class SpecServer(LanguageServer):
     def _document(self, uri: str) -> Document:
         if uri not in self._checked:
             path, text = to_fs_path(uri), self.workspace.get_text_document(uri).source
-            self._checked[uri] = Document(
-                uri, Path(path) if path else None, text, self.workspace.position_codec
-            )
+            codec = self.workspace.position_codec
+            self._checked[uri] = Document(uri, Path(path) if path else None, text, codec)
         return self._checked[uri]
 
     def _forget(self, uri: str) -> None:
@@ -89,7 +88,7 @@ class SpecServer(LanguageServer):
         self._later(_SECONDS_TO_SETTLE, self._publish, uri)
 
     def _later(self, seconds: float, action: Callable[[str], None], uri: str) -> None:
-        """Unless the spec changes first."""
+        """Schedules an action on a document. A change to the document cancels it."""
         self._waiting[uri] = asyncio.get_running_loop().call_later(seconds, action, uri)
 
     def _publish(self, uri: str) -> None:

@@ -1,6 +1,6 @@
 """Keras's random preprocessing layers as the statements of `augment { }`."""
 
-from cnnspec.layers.keras_config import Inexpressible, KerasConfig
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.shapes import Shape
 
 AUGMENTATIONS = (
@@ -10,15 +10,8 @@ AUGMENTATIONS = (
 _FLIPS = {"horizontal": "flip", "vertical": "flip vertical", "horizontal_and_vertical": "flip both"}
 
 
-def augment_lines(config: KerasConfig, shape: Shape, input_shape: Shape) -> dict[str, str]:
-    """The statement, by its first word."""
-    if len(shape) != 3:
-        raise Inexpressible("it does not get a 2-D map")
-    line = _line(config, input_shape)
-    return {line.split()[0]: line}
-
-
-def _line(config: KerasConfig, shape: Shape) -> str:
+def augment_statement(config: KerasConfig, shape: Shape) -> str:
+    """The statement for a random layer, in a model whose input has this shape."""
     if config.kind == "RandomFlip":
         return _FLIPS[config.get("mode")]
     config.get("value_range")  # `augment` takes the range from the data.
@@ -39,12 +32,13 @@ def _line(config: KerasConfig, shape: Shape) -> str:
         return f"zoom {height:g}"
     pixels = round(height * shape[0])
     if pixels != round(_reach(config, "width_factor") * shape[1]):
-        raise config.refusal("width_factor", "`shift` moves as far along both axes")
+        raise config.error("width_factor", "`shift` moves as far along both axes")
     return f"shift {pixels}"
 
 
 def _reach(config: KerasConfig, key: str) -> float:
+    """The limit of a range that is symmetric about 0."""
     factor = config.get(key)
     if isinstance(factor, tuple) and factor[0] != -factor[1]:
-        raise config.refusal(key, "`augment { }` goes as far in both directions")
+        raise config.error(key, "`augment { }` goes as far in both directions")
     return abs(float(factor[1] if isinstance(factor, tuple) else factor))

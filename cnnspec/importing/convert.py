@@ -1,4 +1,4 @@
-"""From a Keras model to a spec, which is checked against the model before anyone sees it."""
+"""Imports a Keras model as a spec, and checks that the spec has the model's layers and wiring."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,14 +16,26 @@ from cnnspec.importing.structure import structured
 from cnnspec.importing.translate import ImportedLayer, Translation
 from cnnspec.ir import program
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.joins import Join
-from cnnspec.shapes import Shape, format_shape
+from cnnspec.shapes import format_shape
 
 
 def from_keras(model: Any, *, input: ShapeLike | None = None) -> Network:
-    """A Keras model, the path of its file, or its JSON, as a network whose `source` is the spec's text.
+    """Imports the architecture of a Keras model. `copy_weights` carries the weights over.
 
-    `input` is for a model that leaves its input's sides open. `copy_weights` carries the weights over.
+    Args:
+        model: A Sequential or Functional model from Keras 2 or 3, the path of its `.keras`, `.h5` or JSON
+            file or of a run folder, or the text of `model.to_json()`.
+        input: The shape of one sample, such as `"224x224x3"`, for a model whose input has open sides.
+
+    Returns:
+        The checked network. Its `source` is the text of the spec.
+
+    Raises:
+        CnnspecError: The model cannot be read, or has a layer or an option that no spec can express.
+
+    >>> model = cnnspec.compile("input 8x8x1; conv 4 3x3 relu; pool max 2")
+    >>> cnnspec.from_keras(model).source.splitlines()[-2:]
+    ['conv 4 3x3 relu', 'pool max 2']
     """
     return network_of(architecture(model), input)
 
@@ -32,8 +44,8 @@ def network_of(saved: dict[str, Any], input: ShapeLike | None = None) -> Network
     shape = read_options(input).input
     with reading_an_architecture():
         translation = Translation(KerasGraph(saved), shape)
-        operations = fused(translation.operations, translation.output)
-        paragraphs = folded(structured(operations, translation.input_shape))
+        layers = fused(translation.layers, translation.output)
+        paragraphs = folded(structured(layers, translation.input_shape))
     top = ["# Imported from Keras: the layers, without weights or `compile` settings."]
     top += [*(f"# {note}" for note in translation.notes), f"input {format_shape(translation.input_shape)}"]
     if translation.augment:
@@ -43,38 +55,32 @@ def network_of(saved: dict[str, Any], input: ShapeLike | None = None) -> Network
     if not result.network:
         errors = [found.message for found in result.diagnostics if found.severity == "error"]
         raise ModelError("this model's spec would be refused:", *errors[:5])
-    if _meaning(_operations(result.network), result.network.input_shape) != _meaning(
-        operations, translation.input_shape
-    ):
+    if _lowered(_imported(result.network)) != _lowered(layers):
         raise ModelError("the spec that was written differs from the model, which is a fault in cnnspec")
     return result.network
 
 
 @contextmanager
 def reading_an_architecture() -> Iterator[None]:
-    """JSON can hold anything in any place, and each way of being wrong gets the same answer."""
+    """Turns the exceptions that malformed JSON can cause, which are of many types, into ModelError."""
     try:
         yield
-    except Mistake as mistake:
-        raise ModelError(f"no spec can say this model: {mistake.message}") from None
+    except Mistake as error:
+        raise ModelError(f"no spec can say this model: {error.message}") from None
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         detail = f"{type(error).__name__}: {str(error)[:100]}"
         raise ModelError(f"the architecture is damaged, or not from Keras 2 or 3 ({detail})") from error
 
 
-def _operations(network: Network) -> list[ImportedLayer]:
-    places = {program.INPUT: INPUT} | {node.name: index for index, node in enumerate(network.layers)}
-    operations = [ImportedLayer(node.layer, tuple(places[n] for n in node.inputs)) for node in network.layers]
-    return in_order(operations, len(operations) - 1)
+def _imported(network: Network) -> list[ImportedLayer]:
+    indices = {program.INPUT: INPUT} | {node.name: index for index, node in enumerate(network.layers)}
+    layers = [
+        ImportedLayer(node.layer, tuple(indices[name] for name in node.inputs), node.input_shape)
+        for node in network.layers
+    ]
+    return in_order(layers, len(layers) - 1)
 
 
-def _meaning(operations: Sequence[ImportedLayer], input_shape: Shape) -> list[Any]:
+def _lowered(layers: Sequence[ImportedLayer]) -> list[Any]:
     """The Keras calls and their wiring, in which `3` and `3x3` are the same."""
-    shapes, calls = {INPUT: input_shape}, []
-    for index, (layer, inputs, _) in enumerate(operations):
-        incoming = [shapes[source] for source in inputs]
-        shapes[index] = (
-            layer.joined_shape(incoming) if isinstance(layer, Join) else layer.output_shape(*incoming)
-        )
-        calls.append((layer.lower(incoming[0]), inputs))
-    return calls
+    return [(imported.layer.lower(imported.shape), imported.inputs) for imported in layers]

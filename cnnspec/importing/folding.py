@@ -1,4 +1,4 @@
-"""Says once what a model repeats: runs become `repeat`, look-alikes a `block`, and long values a `let`."""
+"""Shortens a spec: repeated statements become `repeat`, similar ones a `block`, and long values a `let`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,20 +33,21 @@ def _with_repeats(lines: Sequence[Line]) -> list[Line]:
     result, start = [], 0
     while start < len(lines):
         # The most lines saved, and then the shortest pattern.
-        saved, _, size, times = max(_runs(lines, start), default=(0, 0, 1, 1))
+        saved, size, times = max(_runs(lines, start), key=lambda run: run[0], default=(0, 1, 1))
         pattern = lines[start : start + size]
         result += [plain("repeat", str(times), body=_with_repeats(pattern))] if saved else pattern
         start += size * times
     return result
 
 
-def _runs(lines: list[Line], start: int) -> Iterator[tuple[int, int, int, int]]:
+def _runs(lines: list[Line], start: int) -> Iterator[tuple[int, int, int]]:
+    """For each pattern that repeats from `start`: the lines saved, its length and its count."""
     for size in range(1, min(_LONGEST_PATTERN, (len(lines) - start) // 2) + 1):
         pattern, times = lines[start : start + size], 1
         while lines[start + size * times : start + size * (times + 1)] == pattern:
             times += 1
         if times > 1:
-            yield size * (times - 1), -size, size, times
+            yield size * (times - 1), size, times
 
 
 def _with_constants(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
@@ -57,11 +58,11 @@ def _with_constants(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
         if times > 1 and len(word.text) >= _LONG_VALUE:
             names[word] = _numbered(word.field, numbers)
 
-    def shortened(line: Line) -> Line:
+    def with_names(line: Line) -> Line:
         words = tuple(word._replace(text=names.get(word, word.text)) for word in line.words)
-        return Line(line.head, words, line.body and tuple(map(shortened, line.body)))
+        return Line(line.head, words, line.body and tuple(map(with_names, line.body)))
 
-    return [plain("let", name, "=", word.text) for word, name in names.items()], list(map(shortened, lines))
+    return [plain("let", name, "=", word.text) for word, name in names.items()], list(map(with_names, lines))
 
 
 def _numbered(name: str, numbers: Counter[str]) -> str:
@@ -70,19 +71,20 @@ def _numbered(name: str, numbers: Counter[str]) -> str:
 
 
 def _slots(line: Line) -> dict[str, str]:
+    """The line's values that can become parameters of a block, by field."""
     slots = {word.field: word.text for word in line.words if word.field in _VARYING}
     return slots | {"stride": slots.get("stride", "1")} if line.head in _CONVOLUTIONS else slots
 
 
 def _outline(line: Line) -> Line:
-    """What look-alikes share."""
+    """The statement without the values in which the calls of a block may differ."""
     words = tuple(word for word in line.words if word.field not in _slots(line))
-    return Line(
-        line.head, words + tuple(map(Word, _slots(line))), line.body and tuple(map(_outline, line.body))
-    )
+    body = line.body and tuple(map(_outline, line.body))
+    return Line(line.head, words + tuple(map(Word, _slots(line))), body)
 
 
 def _units(lines: Sequence[Line]) -> Iterator[Line]:
+    """The statements that are long enough to become a block."""
     for line in lines:
         if line.head == "repeat":
             yield from _units(line.body or ())
@@ -113,12 +115,12 @@ def _with_blocks(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
 
 
 class _Template:
-    """Look-alike statements as one, with a parameter for each way in which they differ."""
+    """Similar statements as one block, with a parameter for each way in which they differ."""
 
     def __init__(self, units: list[Line]) -> None:
         self.first = units[0]
         self.parameters: dict[tuple[str, ...], str] = {}
-        """The values that each call gives, and their name."""
+        """Each parameter's name, by the values that the calls give it."""
         self.texts: dict[tuple[int, str], str] = {}
         columns = {
             (place, field): tuple(_slots(line)[field] for line in lines)
@@ -166,6 +168,7 @@ class _Template:
 
 
 def _multiple(column: tuple[str, ...], parameters: dict[tuple[str, ...], str]) -> str | None:
+    """Such as `(4 * filters)`, if the column's values are one multiple of a parameter's."""
     for values, name in parameters.items():
         if all(text.isdigit() and int(text) for text in column + values):
             factor = int(column[0]) // int(values[0])

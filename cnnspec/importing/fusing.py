@@ -17,24 +17,24 @@ from cnnspec.layers.pooling import Pool
 _NEGATE = Rescale(-1.0)
 
 
-def fused(operations: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
-    result = list(operations)
-    readers = Counter([output, *(source for operation in operations for source in operation.inputs)])
+def fused(layers: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
+    result = list(layers)
+    readers = Counter([output, *(source for imported in layers for source in imported.inputs)])
 
-    def feeder(operation: ImportedLayer) -> ImportedLayer | None:
-        """The operation before this one, if nothing else reads it."""
-        source = operation.inputs[0]
+    def feeder(imported: ImportedLayer) -> ImportedLayer | None:
+        """The layer before this one, if nothing else reads it."""
+        source = imported.inputs[0]
         return result[source] if source != INPUT and readers[source] == 1 else None
 
-    for index, operation in enumerate(operations):
-        if not (before := feeder(operation)):
+    for index, imported in enumerate(layers):
+        if not (before := feeder(imported)):
             continue
-        if isinstance(before.layer, Linear) and (layer := _extended(before.layer, operation.layer)):
-            result[index] = ImportedLayer(layer, before.inputs, before.owners + operation.owners)
-        elif operation.layer == _NEGATE and isinstance(before.layer, Pool) and before.layer.mode == "max":
+        if isinstance(before.layer, Linear) and (layer := _extended(before.layer, imported.layer)):
+            result[index] = before._replace(layer=layer, owners=before.owners + imported.owners)
+        elif imported.layer == _NEGATE and isinstance(before.layer, Pool) and before.layer.mode == "max":
             first = feeder(before)
             if first and first.layer == _NEGATE:
-                result[index] = ImportedLayer(replace(before.layer, mode="min"), first.inputs)
+                result[index] = first._replace(layer=replace(before.layer, mode="min"))
     return in_order(result, output)
 
 
@@ -47,6 +47,7 @@ def can_end_a_statement(layer: Layer) -> bool:
 
 
 def _extended(linear: Linear, following: Layer) -> Linear | None:
+    """The linear layer with the following batch norm or activation as its own; None if it cannot have it."""
     if linear.activation:
         return None
     if isinstance(following, BatchNorm) and not linear.bn:
@@ -61,25 +62,25 @@ def _extended(linear: Linear, following: Layer) -> Linear | None:
     return None
 
 
-def in_order(operations: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
-    """Those that lead to the output, branch by branch, with the shortcut of a sum after its longer path.
+def in_order(layers: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
+    """The layers that lead to the output, branch by branch, with a sum's shortcut after its longer path.
 
     The order follows from the wiring alone, so a model and the one built from its spec have the same.
     """
     depths, inputs = {INPUT: 0}, {}
-    for index, (layer, sources, _) in enumerate(operations):
+    for index, (layer, sources, *_) in enumerate(layers):
         depths[index] = 1 + max(depths[source] for source in sources)
         swapped = isinstance(layer, Add) and len(sources) == 2 and depths[sources[0]] < depths[sources[1]]
         inputs[index] = sources[::-1] if swapped else sources
-    places, stack = {INPUT: INPUT}, [output]
+    renumbered, stack = {INPUT: INPUT}, [output]
     result: list[ImportedLayer] = []
     while stack:
         index = stack.pop()
-        if index in places:
+        if index in renumbered:
             continue
-        if missing := [source for source in inputs[index] if source not in places]:
+        if missing := [source for source in inputs[index] if source not in renumbered]:
             stack += [index, *reversed(missing)]
         else:
-            places[index] = len(result)
-            result.append(operations[index]._replace(inputs=tuple(places[i] for i in inputs[index])))
+            renumbered[index] = len(result)
+            result.append(layers[index]._replace(inputs=tuple(renumbered[i] for i in inputs[index])))
     return result

@@ -9,7 +9,7 @@ from cnnspec.language.limits import MAX_LAYERS
 from cnnspec.layers.keras_config import as_written, is_stock
 
 INPUT = -1
-"""What stands for the model's input among the places of calls."""
+"""The index that stands for the model's input."""
 
 # A statement may stand for several Keras layers.
 _MAX_CALLS = 4 * MAX_LAYERS
@@ -27,7 +27,7 @@ class LayerCall(NamedTuple):
     class_name: str
     options: dict[str, Any]
     inputs: tuple[int, ...]
-    problem: str = ""
+    error: str = ""
     """Why it cannot be expressed, whatever its options."""
 
     @property
@@ -36,10 +36,10 @@ class LayerCall(NamedTuple):
 
 
 class _Arguments(NamedTuple):
-    tensors: list[tuple[str, int, int]]
+    references: list[tuple[str, int, int]]
     """Each is a layer's name, which of its calls, and which of that call's outputs."""
     others: dict[Any, Any]
-    """By name or place."""
+    """The other arguments, by keyword or position."""
 
 
 class KerasGraph:
@@ -102,10 +102,10 @@ class KerasGraph:
         def found(references: Sequence[tuple[str, int, int]]) -> list[int]:
             return [results[use(name, index)][output] for name, index, output in references]
 
-        needs = {key: [use(name, index) for name, index, _ in given.tensors] for key, given in uses.items()}
+        needs = {key: [use(name, call) for name, call, _ in given.references] for key, given in uses.items()}
         for key in TopologicalSorter(needs).static_order():
             if key not in results:
-                results[key] = self._call(layers[key[0]], path, found(uses[key].tensors), uses[key].others)
+                results[key] = self._call(layers[key[0]], path, found(uses[key].references), uses[key].others)
         return found(list(_references(config["output_layers"])))
 
     def _call(
@@ -129,7 +129,7 @@ class KerasGraph:
             call = call._replace(class_name=_OPERATORS.get(function, f"tf.{function}"), options={})
         if others:
             call = _with_constant(call, others)
-        self.calls.append(call if is_stock(saved) else call._replace(problem="it is not a stock Keras layer"))
+        self.calls.append(call if is_stock(saved) else call._replace(error="it is not a stock Keras layer"))
         return [len(self.calls) - 1]
 
 
@@ -148,7 +148,7 @@ def _with_constant(call: LayerCall, others: dict[Any, Any]) -> LayerCall:
             return call._replace(class_name="Rescaling", options={"scale": form[0], "offset": form[1]})
     shown = "a constant" if isinstance(number, list | dict) else number
     written = f"{place}={shown}" if isinstance(place, str) else str(shown)
-    return call._replace(problem=f"it is called with {written[:60]}, which cannot be expressed")
+    return call._replace(error=f"it is called with {written[:60]}, which cannot be expressed")
 
 
 def _is_reference(value: Any) -> bool:
@@ -171,14 +171,14 @@ def _arguments(node: Any) -> _Arguments:
     else:  # Keras 2 lists the tensors, and repeats the keywords after each.
         first = node if _is_reference(node) else node[0]
         given = {0: [part[:3] for part in ([node] if first is node else node)]} | dict(*first[3:])
-    others = {key: value for key, value in given.items() if not _is_tensors(value)}
+    others = {key: value for key, value in given.items() if not _is_references(value)}
     return _Arguments(list(_references(list(given.values()))), others)
 
 
-def _is_tensors(value: Any) -> bool:
+def _is_references(value: Any) -> bool:
     """Whether it is a layer's output, or a list of nothing else: `Add()([x, constant])` is not."""
     if isinstance(value, dict) and value.get("class_name") == "__tuple__":
         value = value.get("items") or value["config"]["value"]
     if isinstance(value, list) and not _is_reference(value):
-        return bool(value) and all(map(_is_tensors, value))
+        return bool(value) and all(map(_is_references, value))
     return any(_references(value))

@@ -5,19 +5,19 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from cnnspec.errors import CnnspecError, UsageError
 from cnnspec.text import printable
 
 MAX_BYTES = 32 << 20
-"""Of the architecture's JSON; the weights are never read."""
+"""The limit on the architecture's JSON; the weights are never read."""
 
 _NO_ARCHITECTURE = "holds no architecture; save the whole model, with `model.save`"
 
 
 class ModelError(CnnspecError):
-    """A Keras model cannot be read, or has something that no spec can say."""
+    """A Keras model cannot be read, or has something that no spec can express."""
 
     def __init__(self, *lines: str) -> None:
         super().__init__("\n  ".join(map(printable, lines)))
@@ -37,7 +37,7 @@ def architecture(model: Any) -> dict[str, Any]:
     return _parsed(text.encode(), "the model")
 
 
-def read_json(stream: BinaryIO, name: str) -> dict[str, Any]:
+def read_json(stream: IO[bytes], name: str) -> dict[str, Any]:
     return _parsed(stream.read(MAX_BYTES + 1), name)
 
 
@@ -63,7 +63,7 @@ def _from_archive(path: Path) -> dict[str, Any]:
         if "config.json" not in archive.namelist():
             raise ModelError(f"{path} {_NO_ARCHITECTURE}")
         with archive.open("config.json") as member:
-            return _parsed(member.read(MAX_BYTES + 1), str(path))
+            return read_json(member, str(path))
 
 
 def _from_hdf5(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Statements on their way to being text, and a layer as a person would write it."""
+"""The statements of an imported spec, and how they are written as text."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ def plain(head: str, *words: str, body: Sequence[Line] | None = None) -> Line:
 
 
 def layer_line(layer: Layer) -> Line:
-    """In the customary order: `conv 32 3x3 same bn relu stride=2`, `pool global avg`."""
+    """A layer's statement, in the usual order: `conv 32 3x3 same bn relu stride=2`, `pool global avg`."""
     preset = layer.words().get(layer.kind, {})
     parameters = [
         parameter

@@ -1,4 +1,4 @@
-"""Recovers `residual` and branches from the wiring; what they cannot say is wired by name."""
+"""Recovers `residual` and `branch` statements from the wiring. Paths that cross get `as` and `from`."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -19,35 +19,35 @@ _NOWHERE = Span(Source(""), 0, 0)
 _MOST_NESTING = 6
 
 
-def structured(operations: Sequence[ImportedLayer], input_shape: Shape) -> list[Line]:
-    """`operations` are in the order of `in_order`."""
-    return _Structure(operations, input_shape).path(INPUT, len(operations) - 1, 0)
+def structured(layers: Sequence[ImportedLayer], input_shape: Shape) -> list[Line]:
+    """`layers` are in the order of `in_order`."""
+    return _Structure(layers, input_shape).path(INPUT, len(layers) - 1, 0)
 
 
 class _Structure:
-    def __init__(self, operations: Sequence[ImportedLayer], input_shape: Shape) -> None:
-        self.operations = operations
+    def __init__(self, layers: Sequence[ImportedLayer], input_shape: Shape) -> None:
+        self.layers = layers
         self.graph, self.tensors = Graph(), {INPUT: input_tensor(input_shape)}
-        self.gates: dict[int, int] = {}
-        """For each operation, the last one that every path from the input to it goes through."""
+        self.dominators: dict[int, int] = {}
+        """Each layer's immediate dominator: the last layer on every path from the input to it."""
         self.labels = (f"x{number}" for number in count(1))
-        for index, (layer, inputs, _) in enumerate(operations):
+        for index, (layer, inputs, *_) in enumerate(layers):
             self.tensors[index] = self.graph.add(layer, [self.tensors[i] for i in inputs], _NOWHERE)
-            gate = inputs[0]
+            common = inputs[0]
             for other in inputs[1:]:
-                while gate != other:
-                    gate, other = self.gates[max(gate, other)], min(gate, other)
-            self.gates[index] = gate
+                while common != other:
+                    common, other = self.dominators[max(common, other)], min(common, other)
+            self.dominators[index] = common
 
     def path(self, start: int, end: int, depth: int) -> list[Line]:
-        """The statements that lead from one output to a later one, which depends on no other."""
+        """The statements that lead from the layer `start` to the layer `end`, which `start` dominates."""
         stops = []
         while end != start:
             stops.append(end)
-            end = self.gates[end]
+            end = self.dominators[end]
         lines: list[Line] = []
         for index in reversed(stops):
-            layer, inputs, _ = self.operations[index]
+            layer, inputs, *_ = self.layers[index]
             if len(inputs) > 1:
                 lines += self._join(index, depth)
             elif lines and lines[-1][:2] == ("residual", ()) and can_end_a_statement(layer):
@@ -62,11 +62,11 @@ class _Structure:
         while stack:
             if (index := stack.pop()) != start and index not in found:
                 found.add(index)
-                stack += self.operations[index].inputs
+                stack += self.layers[index].inputs
         return sorted(found)
 
     def _join(self, index: int, depth: int) -> list[Line]:
-        (layer, ends, _), start = self.operations[index], self.gates[index]
+        (layer, ends, *_), start = self.layers[index], self.dominators[index]
         members: list[list[int]] = []
         taken: set[int] = set()
         for end in ends:
@@ -83,7 +83,7 @@ class _Structure:
         return [plain(layer.word, body=branches)]
 
     def _is_shortcut(self, start: int, body: list[int], side: list[int]) -> bool:
-        """Whether `residual` would make just this path beside the body."""
+        """Whether `side` is exactly the shortcut that `residual` would give `body`."""
         nodes, source = self.graph.nodes, self.tensors[start]
         try:
             made = shortcut(Graph(), source, self.tensors[body[-1]], [nodes[i] for i in body], _NOWHERE)
@@ -95,18 +95,19 @@ class _Structure:
         return made.node.layer.lower(source.shape) == nodes[side[0]].layer.lower(source.shape)
 
     def _named(self, start: int, end: int) -> list[Line]:
+        """Like `path`, for any wiring: outputs are named with `as`, and read by `from` and joins."""
         members = self._between(start, end)
         steps = list(zip([start, *members], members, strict=False))
         recalled = {
             source
             for current, index in steps
-            for place, source in enumerate(self.operations[index].inputs)
+            for place, source in enumerate(self.layers[index].inputs)
             if place or source != current
         }
         names = {index: "input" if index == INPUT else next(self.labels) for index in sorted(recalled)}
         lines = [plain("as", names[start])] if start in names and start != INPUT else []
         for current, index in steps:
-            layer, (first, *others), _ = self.operations[index]
+            layer, (first, *others), *_ = self.layers[index]
             if first != current:
                 lines.append(plain("from", names[first]))
             line = plain(layer.word, *(names[other] for other in others)) if others else layer_line(layer)

@@ -13,7 +13,25 @@ from cnnspec.importing.translate import Translation
 
 
 def copy_weights(source: Any, target: Any) -> None:
-    """Pairs the layers by their places in the graph. On a mismatch, `target` stays as it was."""
+    """Copies the weights of one Keras model into another of the same architecture.
+
+    Layers are paired by their places in the graph, so their names and their order may differ.
+
+    Args:
+        source: The model to read, such as one that `from_keras` imported.
+        target: The model to change, such as one that `compile` built.
+
+    Raises:
+        UsageError: One of them is not a Keras model.
+        CnnspecError: A layer with weights has no match, or `from_keras` could not read a model. `target` is
+            then unchanged.
+
+    >>> source = cnnspec.compile("input 4; dense 3")
+    >>> target = cnnspec.compile(cnnspec.from_keras(source))
+    >>> cnnspec.copy_weights(source, target)
+    >>> target.get_weights()[0].tolist() == source.get_weights()[0].tolist()
+    True
+    """
     if not (hasattr(source, "get_layer") and hasattr(target, "get_layer")):
         raise UsageError("`copy_weights` takes two Keras models; `cnnspec.compile` builds one from a spec")
     with reading_an_architecture():
@@ -23,8 +41,8 @@ def copy_weights(source: Any, target: Any) -> None:
         for graph in graphs:
             is_open = not (graph.input_shape and all(graph.input_shape))
             translation = Translation(graph, shapes[0] if shapes and is_open else None, weights_only=True)
-            operations = fused(translation.operations, translation.output)
-            owners.append([path for operation in operations for path in operation.owners])
+            layers = fused(translation.layers, translation.output)
+            owners.append([path for imported in layers for path in imported.owners])
     copies = []
     for old_path, new_path in zip_longest(*owners):
         if not (old_path and new_path):
@@ -48,7 +66,7 @@ def _layer(model: Any, path: tuple[str, ...]) -> Any:
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A `Dense` on a map becomes a 1x1 convolution, whose kernel has more axes in front."""
+    """Drops leading sides of 1, so that a `Dense` kernel matches that of the 1x1 convolution it became."""
     while len(shape) > 2 and shape[0] == 1:
         shape = shape[1:]
     return tuple(shape)

@@ -1,4 +1,4 @@
-"""What the checker has to say about a spec: a record with a code, a place, help and fixes."""
+"""Diagnostics, which record a spec's errors and warnings, and the exceptions that carry them."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from cnnspec.errors import CnnspecError
 from cnnspec.language.source import Span
-from cnnspec.text import printable
+from cnnspec.text import counted, printable
 
 Paint = Callable[[str, str], str]
-"""Gives a piece of text (second) the look of its role (first): `error`, `warning`, `frame` or `strong`."""
+"""Takes a role (`error`, `warning`, `frame` or `strong`) and text, and returns the text in that style."""
 
 _EXCERPT_WIDTH = 120
 
@@ -36,13 +36,30 @@ class Fix(NamedTuple):
 
 
 class Note(NamedTuple):
-    """A second place that matters, such as the call of the block that holds the mistake."""
+    """A second place that matters, such as the call of the block that holds the error."""
 
     message: str
     span: Span
 
 
 class Diagnostic(NamedTuple):
+    """An error or a warning about a spec. `str()` gives it as `cnnspec check` prints it.
+
+    Args:
+        code: Its kind, such as `unknown-word`. The diagnostics page of the manual lists them all.
+        message: What is wrong.
+        span: The text that it is about; `file`, `line` and `column` say where that starts.
+        help: What to do about it.
+        label: A remark that is shown under the marked text.
+        fixes: Edits that would remove it. Each has a `title`, its `edits` and whether it is `certain`.
+        notes: Other places that matter, each with a `message` and a `span`.
+        severity: `error` or `warning`.
+
+    >>> (diagnostic,) = cnnspec.check("conv 32 3x3 rleu").diagnostics
+    >>> diagnostic.code, diagnostic.line, diagnostic.column, diagnostic.help
+    ('unknown-word', 1, 13, 'did you mean `relu`?')
+    """
+
     code: str
     message: str
     span: Span
@@ -65,6 +82,7 @@ class Diagnostic(NamedTuple):
         return self.span.column
 
     def to_json(self) -> dict[str, Any]:
+        """The diagnostic as `cnnspec check --json` prints it, in plain dicts and lists."""
         return {
             "severity": self.severity,
             "code": self.code,
@@ -84,6 +102,7 @@ class Diagnostic(NamedTuple):
         }
 
     def render(self, paint: Paint = unpainted) -> str:
+        """The message, the marked line of the spec and the help. `paint` can add colour."""
         margin = max(len(str(span.line)) for span in (self.span, *(note.span for note in self.notes)))
         title = paint(self.severity, f"{self.severity}[{self.code}]")
         lines = [title + paint("strong", f": {printable(self.message)}")]
@@ -99,20 +118,55 @@ class Diagnostic(NamedTuple):
 
 
 class SpecError(CnnspecError):
-    """The spec has mistakes; `diagnostics` holds them all, with any warnings."""
+    """Raised for a spec that has errors. `str()` gives them as `cnnspec check` prints them.
+
+    Args:
+        diagnostics: Every error and warning; kept as the list `diagnostics`.
+
+    >>> try:
+    ...     cnnspec.parse("cnov 32 3x3; dense 0")
+    ... except cnnspec.SpecError as error:
+    ...     print([diagnostic.code for diagnostic in error.diagnostics])
+    ['unknown-statement', 'bad-value']
+    """
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         super().__init__(list(diagnostics))
         self.diagnostics = list(diagnostics)
 
     def __str__(self) -> str:
-        errors = [found for found in self.diagnostics if found.severity == "error"]
-        count = "1 error" if len(errors) == 1 else f"{len(errors)} errors"
-        return "\n\n".join([f"the spec has {count}", *map(str, self.diagnostics)])
+        errors = sum(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+        return "\n\n".join([f"the spec has {counted(errors, 'error')}", *map(str, self.diagnostics)])
 
 
 class Mistake(Exception):
-    """Abandons one statement. Without a span it points at the layer's `argument`, or else the statement."""
+    """An error in one statement. A layer raises it; the checker makes it a `Diagnostic` and goes on.
+
+    Args:
+        code: The diagnostic's code, such as `bad-value`.
+        message: What is wrong.
+        span: The text to mark. By default it is `argument`, or else the whole statement.
+        help: What to do about it.
+        label: A remark to show under the marked text.
+        fixes: Edits that would remove the error.
+        notes: Other places that matter.
+        argument: The name of the layer's field whose value is wrong.
+
+    >>> from dataclasses import dataclass
+    >>> @cnnspec.register_layer
+    ... @dataclass(frozen=True)
+    ... class Noise(cnnspec.Layer):
+    ...     word = "noise"
+    ...     stddev: float
+    ...     def validate(self):
+    ...         if self.stddev > 1:
+    ...             raise cnnspec.Mistake("bad-value", "this is too much noise", argument="stddev")
+    ...     def lower(self, shape):
+    ...         return [cnnspec.Call("layers.GaussianNoise", {"stddev": self.stddev})]
+    >>> (diagnostic,) = cnnspec.check("noise 25").diagnostics
+    >>> diagnostic.message, diagnostic.span.text
+    ('this is too much noise', '25')
+    """
 
     def __init__(
         self,
@@ -131,16 +185,16 @@ class Mistake(Exception):
         self.fixes, self.notes, self.argument = tuple(fixes), tuple(notes), argument
 
     def diagnostic(self, statement: Span) -> Diagnostic:
+        """The error as a record, placed at `statement` unless it has a span of its own."""
         span = self.span or statement
         return Diagnostic(self.code, self.message, span, self.help, self.label, self.fixes, self.notes)
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Of edits that overlap, only the first is made."""
+    """Returns the edited text. Where edits overlap, only the first is applied."""
     pieces, done = [], 0
-    for span, replacement in sorted(
-        set(edits), key=lambda edit: (edit.span.start, -edit.span.end, edit.text)
-    ):
+    ordered = sorted(set(edits), key=lambda edit: (edit.span.start, -edit.span.end, edit.text))
+    for span, replacement in ordered:
         if span.start >= done:
             pieces += [text[done : span.start], replacement]
             done = span.end
@@ -154,6 +208,7 @@ def _place(span: Span) -> dict[str, Any]:
 
 
 def _cells(text: str) -> int:
+    """How many columns of a terminal the text takes."""
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") - bool(unicodedata.combining(c)) for c in text)
 
 

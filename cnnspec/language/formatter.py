@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.parser import parse_source
-from cnnspec.language.source import Source, Span
+from cnnspec.language.source import Source
 from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, Option, Statement, Stray
 
 _WIDTH = 100
@@ -19,21 +19,20 @@ _ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 def format_source(
     source: Source, keywords: Collection[str] = (), annotations: Mapping[int, str] | None = None
 ) -> str:
-    """Lower-cases `keywords`. `annotations`, by a statement's offset, replace those of an earlier run.
+    """Returns the text in the canonical layout, with `keywords` in lower case.
+
+    `annotations` maps a statement's offset to the shape that is written after it, as `# → 8x8x4`. Without it,
+    the annotations that the text has are kept.
 
     Raises SpecError for a syntax error, since a statement that cannot be read cannot be laid out.
     """
-    parsed = parse_source(source)
-    if parsed.diagnostics:
-        raise SpecError(parsed.diagnostics)
-    own = set(_own_names(parsed.statements))
-    layout = _Layout(parsed.comments, set(keywords), own, annotations)
-    layout.body(parsed.statements, len(source.text) + 1, "")
+    layout = _Layout(source, set(keywords), annotations)
+    layout.body(layout.statements, len(source.text) + 1, "")
     return layout.text()
 
 
 def _own_names(statements: Sequence[Statement]) -> Iterator[str]:
-    """What the spec defines keeps its case, even if it reads like a keyword."""
+    """The names that the spec defines, which keep their case; `*` if it uses a file that may define more."""
     for statement in statements:
         text = statement.header.text
         if statement.keyword == "block":
@@ -45,17 +44,15 @@ def _own_names(statements: Sequence[Statement]) -> Iterator[str]:
 
 
 class _Layout:
-    def __init__(
-        self,
-        comments: Sequence[Span],
-        keywords: set[str],
-        own: set[str],
-        annotations: Mapping[int, str] | None,
-    ) -> None:
-        self.comments = deque(comments)
-        self.keywords, self.own, self.annotations = keywords, own, annotations
+    def __init__(self, source: Source, keywords: set[str], annotations: Mapping[int, str] | None) -> None:
+        parsed = parse_source(source)
+        if parsed.diagnostics:
+            raise SpecError(parsed.diagnostics)
+        self.statements, self.comments = parsed.statements, deque(parsed.comments)
+        self.keywords, self.annotations = keywords, annotations
+        self.own = set(_own_names(parsed.statements))
         self.lines: list[list[str]] = []
-        """Code, comment and annotation."""
+        """Each line of output, as its code, comment and annotation."""
         self.last_line = 0
         self.at_opening = True
 
@@ -129,7 +126,7 @@ class _Layout:
         if statement.form == "assignment":
             head += " ="
         if statement.form == "call":
-            # The items' arithmetic relies on the parentheses.
+            # The parentheses stay, since arithmetic is read only between them.
             closing = _closing(statement)
             inside = [a for a in arguments if a.span.end < closing]
             head = f"{head}({', '.join(self._argument(a) for a in inside)})"

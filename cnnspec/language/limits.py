@@ -1,12 +1,12 @@
 """Bounds on a spec, far above real networks, that keep the checker quick on any text."""
 
 MAX_CHARACTERS = 200_000
-"""Of a spec together with the files that it uses."""
+"""The length of a spec together with the files that it uses."""
 
 MAX_FILES = 100
 
 MAX_NESTING = 50
-"""Of braces and parentheses in the text, and of bodies and block calls when it is expanded."""
+"""The depth of braces and parentheses in the text, and of bodies and block calls when it is expanded."""
 
 MAX_LAYERS = 10_000
 
@@ -19,6 +19,6 @@ MAX_LIST = 512
 """Numbers between one pair of parentheses."""
 
 MAX_VALUES = 10**10
-"""In one layer's output for one sample, and in one layer's weights."""
+"""Values in one layer's output for one sample, and in one layer's weights."""
 
 MAX_ERRORS = 100

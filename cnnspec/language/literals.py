@@ -1,4 +1,4 @@
-"""Numbers, sizes and strings as people write them, and back."""
+"""Reads and writes the language's numbers, sizes and strings."""
 
 import math
 import re

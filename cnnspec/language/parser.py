@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
-from cnnspec.language.diagnostics import Diagnostic
+from cnnspec.language.diagnostics import Diagnostic, Mistake
 from cnnspec.language.limits import MAX_CHARACTERS, MAX_ERRORS, MAX_NESTING
 from cnnspec.language.literals import read_atom, read_string
 from cnnspec.language.source import Source, Span
@@ -19,7 +19,7 @@ _SEPARATORS = frozenset({"_END", "_COMMENT", "OPEN_BRACE", "CLOSE_BRACE"})
 
 
 class _ToSyntax(Transformer[Token, Any]):
-    """Holds no state, so threads can share it: each token carries its span as its `value`."""
+    """Builds the syntax tree. Each token's `value` is its span, so this has no state and is thread-safe."""
 
     def atom(self, children: list[Any]) -> Argument:
         return read_atom(str(children[0]), children[0].value)
@@ -89,12 +89,13 @@ def _lark() -> Lark:
 
 
 def parse_source(source: Source) -> ParsedFile:
-    return _Reading(source).parse()
-
-
-class _GiveUp(Exception):
-    def __init__(self, code: str, message: str, span: Span, help: str) -> None:
-        self.diagnostic = Diagnostic(code, message, span, help)
+    reading = _Reading(source)
+    try:
+        statements, intact = reading.statements(), True
+    except Mistake as error:
+        reading.diagnostics.append(error.diagnostic(Span(source, 0, 0)))
+        statements, intact = (), False
+    return ParsedFile(source, statements, tuple(reading.comments), tuple(reading.diagnostics), intact)
 
 
 class _Reading:
@@ -113,23 +114,14 @@ class _Reading:
         """The first `{` whose `}` is indented less, which is the likeliest to lack its own `}`."""
         self.statement_start = 0
 
-    def parse(self) -> ParsedFile:
-        try:
-            statements, intact = self._statements(), True
-        except _GiveUp as stop:
-            self.diagnostics.append(stop.diagnostic)
-            statements, intact = (), False
-        return ParsedFile(self.source, statements, tuple(self.comments), tuple(self.diagnostics), intact)
-
-    def _statements(self) -> tuple[Statement, ...]:
+    def statements(self) -> tuple[Statement, ...]:
+        """Raises `Mistake` for an error after which no statement can be trusted."""
         if len(self.source.text) > MAX_CHARACTERS:
             message = f"the spec has more than {MAX_CHARACTERS:,} characters"
-            raise _GiveUp(
-                "too-large", message, Span(self.source, 0, 0), "shorten it with `repeat` and `block`"
-            )
+            raise Mistake("too-large", message, help="shorten it with `repeat` and `block`")
         if (zero := self.text.find("\0")) >= 0:
             span = Span(self.source, zero, zero + 1)
-            raise _GiveUp("syntax", "this is not UTF-8 text", span, "save the file as UTF-8")
+            raise Mistake("syntax", "this is not UTF-8 text", span, help="save the file as UTF-8")
         while True:
             try:
                 self._feed_tokens()
@@ -138,7 +130,7 @@ class _Reading:
                 self._drop_statement(error.pos_in_stream or 0)
         if self.braces:
             span = self.outdented or self.braces[-1]
-            raise _GiveUp("syntax", "this `{` is never closed", span, "add a `}` where its body ends")
+            raise Mistake("syntax", "this `{` is never closed", span, help="add a `}` where its body ends")
         statements: tuple[Statement, ...] = self.parser.feed_eof()
         return statements
 
@@ -164,7 +156,7 @@ class _Reading:
                 continue
             if len(self.braces) + len(self.parentheses) > MAX_NESTING or signs > 2 * MAX_NESTING:
                 message = f"this is nested more than {MAX_NESTING} deep"
-                raise _GiveUp("too-deep", message, span, "name the inner parts with `let` or `block`")
+                raise Mistake("too-deep", message, span, help="name the inner parts with `let` or `block`")
 
     def _separate(self, kind: str, span: Span) -> None:
         self.statement_start = span.end
@@ -177,11 +169,12 @@ class _Reading:
             if not self.outdented and opening.line != span.line and _indent(span) < _indent(opening):
                 self.outdented = opening
 
-    def _stray_brace(self, at: int) -> _GiveUp:
-        span = Span(self.source, at, at + 1)
-        return _GiveUp("syntax", "this `}` closes nothing", span, "remove it, or add the `{` that it closes")
+    def _stray_brace(self, at: int) -> Mistake:
+        help = "remove it, or add the `{` that it closes"
+        return Mistake("syntax", "this `}` closes nothing", Span(self.source, at, at + 1), help=help)
 
     def _drop_statement(self, at: int) -> None:
+        """Reports the syntax error at this offset, and resumes at the end of its statement."""
         if self.text[at] == "}" and not self.braces:
             raise self._stray_brace(at)
         following = _STATEMENT_END.search(self.text, at)
@@ -189,7 +182,7 @@ class _Reading:
         self.diagnostics.append(self._explain(at, end))
         if len(self.diagnostics) >= MAX_ERRORS:
             message = f"stopped after {MAX_ERRORS} errors"
-            raise _GiveUp("too-large", message, Span(self.source, at, at), "is this file a spec?")
+            raise Mistake("too-large", message, Span(self.source, at, at), help="is this file a spec?")
         state = self.parser.parser_state
         while "BROKEN" not in self.parser.choices():
             state.state_stack.pop()

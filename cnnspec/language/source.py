@@ -10,7 +10,7 @@ from cnnspec.language.limits import MAX_CHARACTERS
 
 
 class Source:
-    """Text with the name that diagnostics call it by."""
+    """A spec's text, and the file name that its diagnostics show."""
 
     def __init__(self, text: str, name: str = "<spec>") -> None:
         self.text = re.sub("\r(?!\n)", "\n", text.removeprefix("\ufeff"))
@@ -67,7 +67,7 @@ class Span(NamedTuple):
 
 
 class UnreadableSpecError(CnnspecError):
-    """The bytes are not a spec's text."""
+    """A spec's file cannot be read, is too large, or is not UTF-8 text."""
 
 
 def read_source(stream: BinaryIO, name: str) -> Source:

@@ -1,4 +1,4 @@
-"""Errors for words that mean nothing, with the word that was probably meant."""
+"""Errors for unknown words, with the word that was probably meant."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ from cnnspec.text import quoted_list
 _LONGEST = 40
 _MOST_CANDIDATES = 500
 # Other functions and optimizers that are one letter from a word of ours.
-_NO_SLIPS = ("tan", "geglu", "reglu", "serlu", "adan", "adamp", "adams", "sgdr")
+_NOT_TYPOS = ("tan", "geglu", "reglu", "serlu", "adan", "adamp", "adams", "sgdr")
 
 
 def _ranked(word: str, known: Iterable[str]) -> list[str]:
-    """One word when it is clearly the one meant; otherwise up to three, best first."""
-    from difflib import SequenceMatcher  # Only specs with mistakes pay for the import.
+    """The known words that are most like `word`, best first: one if it stands out, else up to three."""
+    from difflib import SequenceMatcher  # Only specs with errors pay for the import.
 
     typed = word[:_LONGEST].lower()
     matcher = SequenceMatcher(b=typed)
@@ -25,7 +25,7 @@ def _ranked(word: str, known: Iterable[str]) -> list[str]:
     for name in set(known):
         matcher.set_seq1(name[:_LONGEST].lower())
         if matcher.real_quick_ratio() >= 0.6 and (likeness := matcher.quick_ratio()) >= 0.6:
-            # Swapped letters are the commonest slip, and `ratio` alone rates them low in short words.
+            # Swapped letters are the commonest typo, and `ratio` alone rates them low in short words.
             scores.append((max(matcher.ratio(), 0.95) if likeness == 1 else matcher.ratio(), name))
     scores.sort(key=lambda score: (-score[0], score[1]))
     return [name for score, name in scores[:3] if score >= max(0.6, scores[0][0] - 0.12)]
@@ -35,8 +35,8 @@ def _shared_start(first: str, second: str) -> int:
     return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
 
 
-def _slip(typed: str, meant: str) -> str | None:
-    """The one slip of the fingers that turns the meant word into the typed one, if there is one."""
+def _typo(typed: str, meant: str) -> str | None:
+    """The kind of single typo that turns the meant word into the typed one; None if it takes more."""
     start = _shared_start(typed, meant)
     end = _shared_start(typed[start:][::-1], meant[start:][::-1])
     extra, lost = typed[start : len(typed) - end], meant[start : len(meant) - end]
@@ -53,25 +53,25 @@ def _slip(typed: str, meant: str) -> str | None:
     return "added" if start and (end or extra == "s") else "affixed"
 
 
-def _is_surely(span: Span, meant: str, known: Iterable[str]) -> bool:
+def _is_certain(span: Span, meant: str, known: Iterable[str]) -> bool:
     """Whether the word at `span` can only be a misspelling of `meant`."""
     written = span.text.strip("\"'")
     typed, wanted = (word.lower().replace("_", "") for word in (written, meant))
-    # `skip3` is as likely a name that is missing as a slip for `skip1`.
-    if re.findall(r"\d", typed) != re.findall(r"\d", wanted) or typed in _NO_SLIPS:
+    # `skip3` is as likely a name that is missing as a typo for `skip1`.
+    if re.findall(r"\d", typed) != re.findall(r"\d", wanted) or typed in _NOT_TYPOS:
         return False
     own = _own_names(span.source.text)
     if written in own:
         return False
-    slip = _slip(typed, wanted) if typed != wanted else "respelt"
+    typo = _typo(typed, wanted) if typed != wanted else "respelt"
     if meant in own:
         # People's own names come in families, such as `skip_a` and `skip_b`, or `k` and `K`.
-        is_slip = len(wanted) > 3 and slip in ("respelt", "swapped", "doubled", "dropped")
+        is_typo = len(wanted) > 3 and typo in ("respelt", "swapped", "doubled", "dropped")
     else:
         # A letter before or after a word makes another word: `tconv`, `vflip`, `atanh`.
-        is_slip = slip not in (None, "affixed")
+        is_typo = typo not in (None, "affixed")
     rivals = (word.lower().replace("_", "") for word in known if word != meant)
-    return is_slip and (slip == "respelt" or not any(_slip(typed, rival) for rival in rivals))
+    return is_typo and (typo == "respelt" or not any(_typo(typed, rival) for rival in rivals))
 
 
 @lru_cache(maxsize=4)
@@ -84,11 +84,11 @@ def _own_names(text: str) -> frozenset[str]:
 
 
 def unknown_word(code: str, message: str, span: Span, known: Iterable[str], otherwise: str) -> Mistake:
-    """For the word at `span`; `otherwise` is the help when nothing that is known is like it."""
+    """The error for the word at `span`. Its help suggests like `known` words, or else is `otherwise`."""
     known = list(islice(known, _MOST_CANDIDATES))
     names = _ranked(span.text.strip("\"'"), known)
     if not names:
         return Mistake(code, message, span, help=otherwise)
-    certain = len(names) == 1 and _is_surely(span, names[0], known)
+    certain = len(names) == 1 and _is_certain(span, names[0], known)
     fixes = [Fix.replace(span, name, certain=certain) for name in names]
     return Mistake(code, message, span, help=f"did you mean {quoted_list(names)}?", fixes=fixes)

@@ -1,4 +1,4 @@
-"""A spec as it was written, before any word has a meaning."""
+"""The syntax tree: a spec as it was written, before the checker gives its words a meaning."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -34,7 +34,7 @@ class Group(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """Operands with operators of equal strength between them; a negation has one of each."""
+    """Arithmetic: operands between operators of equal precedence. A negation has one of each."""
 
     operands: "tuple[Argument, ...]"
     operators: tuple[str, ...]

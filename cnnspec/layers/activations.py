@@ -3,17 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Calls, Fields, Layer, Stage, Weight
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NON_NEGATIVE, choice
 from cnnspec.shapes import Shape, format_shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 FUNCTIONS = (
     *("relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "celu", "gelu", "silu", "mish", "glu"),
@@ -23,7 +20,8 @@ FUNCTIONS = (
 )
 ACTIVATION = choice(*FUNCTIONS, description="an activation", swish="silu", hard_swish="hard_silu")
 
-_OWNERS = {"slope": "leaky_relu", "alpha": "elu", "max": "relu", "level": "threshold", "shared": "prelu"}
+OWNERS = {"slope": "leaky_relu", "alpha": "elu", "max": "relu", "level": "threshold", "shared": "prelu"}
+"""For each option of `Activation`, the one function that takes it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +45,11 @@ class Activation(Layer):
     shared: bool = argument(BOOLEAN, "`prelu` learns one slope a channel, not one a value", False)
 
     @classmethod
-    def words(cls) -> Mapping[str, Mapping[str, Any]]:
+    def words(cls) -> Mapping[str, Fields]:
         return {cls.word: {}} | {word: {"function": ACTIVATION.convert(word)} for word in ACTIVATION.words}
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         if config.kind == "Activation":
             ending = config.activation()
             return {"function": ending["activation"], "slope": ending.get("slope")}
@@ -66,7 +64,7 @@ class Activation(Layer):
             return {"function": "softmax"}
         if config.kind == "PReLU":
             if config.initializer("alpha_initializer") not in (None, "zeros"):
-                raise config.refusal("alpha_initializer")
+                raise config.error("alpha_initializer")
             config.require("shared_axes", (), tuple(range(1, len(shape))))
             return {"function": "prelu", "shared": bool(config.get("shared_axes"))}
         if (cap := config.get("max_value")) is not None:
@@ -86,12 +84,12 @@ class Activation(Layer):
 
     @property
     def is_named(self) -> bool:
-        """Whether Keras's `activation=` string does the same."""
+        """Whether Keras can take it as a name, in `activation=`."""
         tuned = (self.slope, self.alpha, self.max) != (None, None, None)
         return not tuned and self.function not in ("prelu", "glu", "threshold")
 
     def validate(self) -> None:
-        for name, owner in _OWNERS.items():
+        for name, owner in OWNERS.items():
             value = getattr(self, name)
             if value is not None and value is not False and self.function != owner:
                 message = f"`{name}` belongs to `{owner}`, not to `{self.function}`"
@@ -120,7 +118,7 @@ class Activation(Layer):
     def base_name(self, shape: Shape) -> str:
         return self.function
 
-    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+    def lower(self, shape: Shape) -> Calls:
         if self.function == "prelu":
             axes = tuple(range(1, len(shape))) if self.shared else ()
             return [Call("layers.PReLU", given(shared_axes=axes or None))]
@@ -136,7 +134,7 @@ class Activation(Layer):
             return [Call("layers.ReLU", {"max_value": self.max})]
         return [Call("layers.ReLU", {"threshold": 1.0 if self.level is None else self.level})]
 
-    def _gate(self, shape: Shape) -> Sequence[Call | Stage]:
+    def _gate(self, shape: Shape) -> Calls:
         # Keras's Activation layer does not know that `glu` halves the shape, so the gate is spelt out.
         halves = (prod(shape[:-1]), 2, shape[-1] // 2)
         half = (halves[0], 1, halves[2])
@@ -163,6 +161,7 @@ class Activated:
 
     @property
     def ending(self) -> Activation | None:
+        """The activation as a layer of its own."""
         function = self.applied_activation
         return Activation(function=function, slope=self.slope) if function else None
 

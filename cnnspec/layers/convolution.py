@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Stage, Weight, Window, given, per_axis, spatial_rank, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Calls, Fields, Stage, Weight, Window, per_axis, spatial_rank
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
 from cnnspec.layers.parameters import argument, option
@@ -15,9 +16,6 @@ from cnnspec.layers.shaping import Pad
 from cnnspec.layers.values import COUNT, SIZE, choice
 from cnnspec.layers.windows import dilated, slide
 from cnnspec.shapes import Shape, format_shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +29,12 @@ class Convolution(Linear):
     def out_channels(self, channels: int) -> int: ...
 
     @abstractmethod
-    def convolve(
-        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
-    ) -> Sequence[Call | Stage]:
-        """The Keras calls, given the options that place the window."""
+    def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Calls:
+        """The Keras calls. `sliding` has the window's options, and `closing` the bias and activation."""
 
     @classmethod
-    def sliding_fields(cls, config: "KerasConfig") -> Fields:
+    def sliding_fields(cls, config: KerasConfig) -> Fields:
+        """Reads the window, bias and activation of a Keras convolution."""
         config.require("padding", "valid", "same")
         kernel = config.get("kernel_size")
         return cls.closing_fields(config) | {
@@ -48,14 +45,11 @@ class Convolution(Linear):
             "dilation": config.size("dilation_rate"),
         }
 
-    def refuse_stride_with_dilation(self) -> None:
+    def check_stride_and_dilation(self) -> None:
         if max(self.stride) > 1 and max(self.dilation) > 1:
-            raise Mistake(
-                "conflict",
-                "this convolution cannot have both a stride and a dilation",
-                help="keep one; a `pool` after the dilated convolution can take the stride",
-                argument="dilation",
-            )
+            message = "this convolution cannot have both a stride and a dilation"
+            help = "keep one; a `pool` after the dilated convolution can take the stride"
+            raise Mistake("conflict", message, help=help, argument="dilation")
 
     def geometry(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
         """Kernel, stride and dilation for each axis."""
@@ -70,7 +64,7 @@ class Convolution(Linear):
         kernel, stride, dilation = self.geometry(shape)
         return Window(dilated(kernel, dilation), stride)
 
-    def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Sequence[Call | Stage]:
+    def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Calls:
         kernel, stride, dilation = self.geometry(shape)
         ones = (1,) * len(kernel)
         sliding = given(
@@ -92,6 +86,7 @@ class Conv(Convolution):
 
     word = "conv"
     keras_classes = ("Conv", "Dense")
+    keras_name = "conv{rank}d"
     leading = ("filters",)
     examples = (
         "input 16x16x4; conv 8 3x3 relu; conv 8 1x5 same bn relu stride=2; conv 4 3 full dilation=2 groups=2",
@@ -103,7 +98,7 @@ class Conv(Convolution):
     groups: int = option(COUNT, "must divide the incoming channels and the filters", 1)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields | None:
         if config.kind == "Conv":
             own = {"filters": config.get("filters"), "groups": config.get("groups")}
             return own | cls.sliding_fields(config) | cls.kernel_fields(config, "kernel")
@@ -116,7 +111,7 @@ class Conv(Convolution):
 
     def validate(self) -> None:
         super().validate()
-        self.refuse_stride_with_dilation()
+        self.check_stride_and_dilation()
         check_groups(self.groups, self.filters, "filters")
 
     def out_channels(self, channels: int) -> int:
@@ -124,14 +119,8 @@ class Conv(Convolution):
         return self.filters
 
     def kernels(self, shape: Shape) -> Sequence[Weight]:
-        return [
-            Weight(
-                "kernel", (*per_axis(self.kernel, shape, "kernel"), shape[-1] // self.groups, self.filters)
-            )
-        ]
-
-    def base_name(self, shape: Shape) -> str:
-        return f"conv{len(shape) - 1}d"
+        kernel = per_axis(self.kernel, shape, "kernel")
+        return [Weight("kernel", (*kernel, shape[-1] // self.groups, self.filters))]
 
     def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Sequence[Call]:
         options = given(filters=self.filters, **sliding, groups=unless(1, self.groups), **closing)
@@ -144,6 +133,7 @@ class DepthwiseConv(Convolution):
 
     word = "dwconv"
     keras_classes = ("DepthwiseConv",)
+    keras_name = "depthwise_conv{rank}d"
     examples = (
         "input 16x16x4; dwconv 3x3 same bn relu6 stride=2; dwconv 3 multiplier=2",
         "input 8x8x8x2; dwconv 3 multiplier=2",
@@ -152,7 +142,7 @@ class DepthwiseConv(Convolution):
     multiplier: int = option(COUNT, "kernels for each incoming channel", 1, aliases=("depth_multiplier",))
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         cls.kernel_fields(config, "kernel")  # Keras 2 saves these options, but has no such weight.
         own = {"multiplier": config.get("depth_multiplier")}
         return own | cls.sliding_fields(config) | cls.kernel_fields(config, "depthwise")
@@ -160,16 +150,13 @@ class DepthwiseConv(Convolution):
     def validate(self) -> None:
         super().validate()
         if len(self.stride) == 2 and self.stride[0] != self.stride[1]:
-            raise Mistake(
-                "bad-value",
-                f"`{self.word}` cannot have the unequal stride {format_shape(self.stride)}",
-                help="TensorFlow builds it but fails to run it; use `conv` with `groups=channels`",
-                argument="stride",
-            )
+            message = f"`{self.word}` cannot have the unequal stride {format_shape(self.stride)}"
+            help = "TensorFlow builds it but fails to run it; use `conv` with `groups=channels`"
+            raise Mistake("bad-value", message, help=help, argument="stride")
 
     def mapped_shape(self, shape: Shape) -> Shape:
         if len(shape) == 4:
-            self.refuse_stride_with_dilation()
+            self.check_stride_and_dilation()
         return super().mapped_shape(shape)
 
     def out_channels(self, channels: int) -> int:
@@ -180,12 +167,7 @@ class DepthwiseConv(Convolution):
         last = (1, channels * self.multiplier) if len(kernel) == 3 else (channels, self.multiplier)
         return [Weight("kernel", kernel + last)]
 
-    def base_name(self, shape: Shape) -> str:
-        return f"depthwise_conv{len(shape) - 1}d"
-
-    def convolve(
-        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
-    ) -> Sequence[Call | Stage]:
+    def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Calls:
         if len(shape) == 4:
             return [self._grouped(shape[-1], sliding | closing)]
         options = given(**sliding, depth_multiplier=unless(1, self.multiplier), **closing)
@@ -202,35 +184,30 @@ class SeparableConv(DepthwiseConv):
 
     word = "sepconv"
     keras_classes = ("SeparableConv",)
+    keras_name = "separable_conv{rank}d"
     leading = ("filters",)
     examples = ("input 16x16x4; sepconv 8 3x3 same relu multiplier=2", "input 8x8x8x2; sepconv 4 3 stride=2")
 
     filters: int = argument(COUNT, "outgoing channels")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         for key in ("initializer", "regularizer", "constraint"):
             first, second = (config.get(f"{kernel}_{key}") or {} for kernel in ("depthwise", "pointwise"))
             if any(first.get(part) != second.get(part) for part in ("class_name", "config")):
-                raise config.refusal(f"pointwise_{key}", f"`sepconv` gives both kernels the same {key}")
+                raise config.error(f"pointwise_{key}", f"`sepconv` gives both kernels the same {key}")
         return super().from_keras(config, shape) | {"filters": config.get("filters")}
 
     def out_channels(self, channels: int) -> int:
         return self.filters
 
     def kernels(self, shape: Shape) -> Sequence[Weight]:
+        depthwise = super().kernels(shape)[0].shape
         pointwise = (*[1] * (len(shape) - 1), shape[-1] * self.multiplier, self.filters)
-        return [
-            Weight("kernel" if len(shape) == 4 else "depthwise_kernel", super().kernels(shape)[0].shape),
-            Weight("kernel" if len(shape) == 4 else "pointwise_kernel", pointwise),
-        ]
+        names = ("kernel", "kernel") if len(shape) == 4 else ("depthwise_kernel", "pointwise_kernel")
+        return [Weight(names[0], depthwise), Weight(names[1], pointwise)]
 
-    def base_name(self, shape: Shape) -> str:
-        return f"separable_conv{len(shape) - 1}d"
-
-    def convolve(
-        self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]
-    ) -> Sequence[Call | Stage]:
+    def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Calls:
         if len(shape) == 4:
             between = (*self.mapped_shape(shape)[:-1], shape[-1] * self.multiplier)
             pointwise = {"filters": self.filters, "kernel_size": (1, 1, 1), **closing}
@@ -238,8 +215,7 @@ class SeparableConv(DepthwiseConv):
                 Stage(self._grouped(shape[-1], sliding | {"use_bias": False}), between),
                 Call("layers.Conv3D", pointwise | self.kernel_options("kernel")),
             ]
-        options = given(
-            filters=self.filters, **sliding, depth_multiplier=unless(1, self.multiplier), **closing
-        )
-        options |= self.kernel_options("depthwise") | self.kernel_options("pointwise")
+        (depthwise,) = super().convolve(shape, sliding, closing)
+        assert isinstance(depthwise, Call)
+        options = {"filters": self.filters, **depthwise.options, **self.kernel_options("pointwise")}
         return [Call(f"layers.SeparableConv{len(shape) - 1}D", options)]

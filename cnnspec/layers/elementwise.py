@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, given, spatial_rank, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Fields, Layer, spatial_rank
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NUMBER, SHARE, ValueType
 from cnnspec.shapes import Shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 
 def _by_channel(value: Any) -> Any:
@@ -36,7 +34,7 @@ class Dropout(Layer):
     samples: bool = argument(BOOLEAN, "drop whole samples; in a `residual`, this is stochastic depth", False)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         ones = (1,) * (len(shape) - 1)
         by_sample, by_channel = (None, *ones, 1), [(None, *ones, None), (None, *ones, shape[-1])]
         config.require("noise_shape", None, by_sample, *by_channel)
@@ -74,6 +72,7 @@ class Rescale(Layer):
 
     word = "rescale"
     keras_classes = ("Rescaling", "Normalization")
+    keras_name = "rescaling"
     examples = (
         "input 8x8x3; rescale 1/127.5 offset=-1",
         "input 8x8x3; rescale (0.5, 0.25, 2) offset=(-1, 0, 1)",
@@ -83,7 +82,7 @@ class Rescale(Layer):
     offset: float | tuple[float, ...] = option(_BY_CHANNEL, "added after scaling", 0.0)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields | None:
         if config.kind == "Rescaling":
             return {"scale": config.get("scale"), "offset": config.get("offset")}
         if config.get("mean") is None:
@@ -100,9 +99,6 @@ class Rescale(Layer):
                 message = f"the {name} has {len(values)} numbers, but {shape[-1]} channels come in"
                 raise Mistake("bad-value", message, help="give one, or one for each channel", argument=name)
         return shape
-
-    def base_name(self, shape: Shape) -> str:
-        return "rescaling"
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         scale, offset = (list(v) if isinstance(v, tuple) else v for v in (self.scale, self.offset))

@@ -1,4 +1,4 @@
-"""A Keras layer's saved config, as a layer kind reads it. It notes what was read, so that nothing is lost."""
+"""A Keras layer's saved options. Reads are recorded, so that an option that no kind reads is an error."""
 
 import re
 import struct
@@ -9,7 +9,8 @@ from cnnspec.layers.values import Applied
 from cnnspec.layers.weight_options import CONSTRAINTS, INITIALIZERS
 from cnnspec.shapes import Shape
 
-_ABOUT_THE_LAYER = {"name", "trainable", "dtype", "autocast", "batch_input_shape", "input_shape"}
+_GENERAL_OPTIONS = {"name", "trainable", "dtype", "autocast", "batch_input_shape", "input_shape"}
+# Keras's defaults that are not falsy, for options that a kind may leave unread.
 _DEFAULTS = {
     "data_format": "channels_last",
     "groups": 1,
@@ -25,7 +26,7 @@ _NAMED_SCALINGS: dict[tuple[Any, ...], str] = {
 
 
 class Inexpressible(Exception):
-    """An option of a Keras layer that no spec can say."""
+    """An option of a Keras layer that the language cannot express."""
 
 
 def as_written(value: Any) -> Any:
@@ -48,7 +49,7 @@ class KerasConfig:
         self.from_keras_2 = from_keras_2
         self.had_seed = False
         self._options = options
-        self._read = set(_ABOUT_THE_LAYER)
+        self._read = set(_GENERAL_OPTIONS)
 
     def get(self, key: str, default: Any = None) -> Any:
         self._read.add(key)
@@ -56,31 +57,31 @@ class KerasConfig:
         return default if value is None else as_written(value)
 
     def size(self, key: str) -> Shape | None:
-        """With one number standing for equal sides."""
+        """The option as a size, in which one number stands for equal sides."""
         sides = self.get(key)
         return sides and shortest(sides if isinstance(sides, tuple) else (sides,))
 
-    def refusal(self, key: str, reason: str = "") -> Inexpressible:
+    def error(self, key: str, reason: str = "") -> Inexpressible:
         value = as_written(self._options.get(key))
         shown = f"{value.get('class_name', '')}({value.get('config', '')})" if type(value) is dict else value
         return Inexpressible(f"its {key}={str(shown)[:80]} cannot be expressed{reason and '; '}{reason}")
 
     def require(self, key: str, *allowed: Any) -> None:
-        """The first is Keras's default."""
+        """Raises `Inexpressible` unless the option has an allowed value. The first is Keras's default."""
         if self.get(key, allowed[0]) not in allowed:
-            raise self.refusal(key)
+            raise self.error(key)
 
     def require_channel_axis(self, shape: Shape) -> None:
         # `get` takes None for the default, but to a softmax it means all axes at once.
         if self._options.get("axis", -1) is None:
-            raise self.refusal("axis")
+            raise self.error("axis")
         self.require("axis", -1, (-1,), len(shape), (len(shape),))
 
-    def refuse_unread(self) -> None:
+    def require_all_read(self) -> None:
         self.had_seed |= self.get("seed") is not None
         for key, value in self._options.items():
             if value and key not in self._read and _DEFAULTS.get(key) != value:
-                raise self.refusal(key)
+                raise self.error(key)
 
     def activation(self) -> dict[str, Any]:
         """The `activation` and `slope` of a statement that ends with one."""
@@ -92,16 +93,16 @@ class KerasConfig:
         if layer == "ReLU" and name["config"].get("max_value") is None:
             name = name if name["config"].get("negative_slope") or name["config"].get("threshold") else "relu"
         if self.from_keras_2 and name == "hard_sigmoid":
-            raise self.refusal("activation", "Keras 3's function of that name has another slope")
+            raise self.error("activation", "Keras 3's function of that name has another slope")
         if not isinstance(name, str) or name in ("glu", "threshold", "prelu"):
-            raise self.refusal("activation")
+            raise self.error("activation")
         return {"activation": name}
 
     def _object(self, key: str) -> tuple[str, dict[str, Any]]:
         """The class and options of an initializer, regularizer or constraint."""
         saved = self.get(key)
         if not (isinstance(saved, dict) and isinstance(saved["config"], dict) and is_stock(saved)):
-            raise self.refusal(key)
+            raise self.error(key)
         options = {name: as_written(value) for name, value in saved["config"].items() if value is not None}
         self.had_seed |= options.pop("seed", None) is not None
         options.pop("dtype", None)
@@ -119,7 +120,7 @@ class KerasConfig:
         for name, (known, types) in table.items():
             if known == target and options.keys() <= types.keys():
                 return Applied(name, (), options) if options else name
-        raise self.refusal(key)
+        raise self.error(key)
 
     def initializer(self, key: str) -> Any:
         return self._named(key, INITIALIZERS)
@@ -132,14 +133,15 @@ class KerasConfig:
             return {}
         target, options = self._object(key)
         if target not in ("L1", "L2", "L1L2"):
-            raise self.refusal(key)
+            raise self.error(key)
         return {prefix + norm: options[norm] for norm in ("l1", "l2") if options.get(norm)}
 
 
 def shortest(sides: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Equal sides as one number: `(3, 3)` as `(3,)`."""
     return sides[:1] if len(set(sides)) == 1 else sides
 
 
 def is_stock(saved: Mapping[str, Any]) -> bool:
-    """A user's own class may have the name of one of Keras's."""
+    """Whether the class is Keras's own. Its name cannot tell, since a user's class may have the same."""
     return (saved.get("module") or "keras").partition(".")[0] in ("keras", "tf_keras", "tensorflow")

@@ -4,26 +4,18 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.activations import Activated
-from cnnspec.layers.base import Fields, Layer, Stage, Weight, given, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Calls, Fields, Layer, Stage, Weight
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.normalization import BatchNorm
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, COUNT, NON_NEGATIVE, POSITIVE, UNIT
-from cnnspec.layers.weight_options import (
-    CONSTRAINT,
-    INITIALIZER,
-    check_constraint_axes,
-    check_vector_initializer,
-    regularizer,
-)
+from cnnspec.layers.weight_options import CONSTRAINT, INITIALIZER, check_axes, check_vector_init, regularizer
 from cnnspec.shapes import Shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +45,12 @@ class Linear(Activated, Layer):
         """The weights that multiply; each of their values is used once for each output position."""
 
     @abstractmethod
-    def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Sequence[Call | Stage]:
+    def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Calls:
         """The linear map; its last call takes the `closing` options (bias and activation)."""
 
     @staticmethod
-    def closing_fields(config: "KerasConfig") -> Fields:
+    def closing_fields(config: KerasConfig) -> Fields:
+        """Reads a Keras layer's bias, activation and activity regularizer."""
         ending = config.activation()
         fields = ending | {"activation": unless("linear", ending["activation"])}
         fields |= config.penalties("activity_regularizer", "activity_")
@@ -69,7 +62,8 @@ class Linear(Activated, Layer):
         return fields | (of_bias if config.get("use_bias", True) else {"bias": False})
 
     @staticmethod
-    def kernel_fields(config: "KerasConfig", kernel: str) -> Fields:
+    def kernel_fields(config: KerasConfig, kernel: str) -> Fields:
+        """Reads the initializer, constraint and regularizer of a `kernel` or `depthwise` weight."""
         return {
             "init": config.initializer(f"{kernel}_initializer"),
             "constraint": config.constraint(f"{kernel}_constraint"),
@@ -84,20 +78,19 @@ class Linear(Activated, Layer):
         super().validate()
         if not self.bn and (self.momentum, self.epsilon, self.scale) != (0.99, 1e-3, True):
             name = "momentum" if self.momentum != 0.99 else "epsilon" if self.scale else "scale"
-            raise Mistake(
-                "conflict", f"`{name}` belongs to `bn`", help="add `bn`, or remove it", argument=name
-            )
+            message = f"`{name}` belongs to `bn`"
+            raise Mistake("conflict", message, help="add `bn`, or remove it", argument=name)
         if self.bias_init != "zeros" or self.bias_constraint or self.bias_l1 or self.bias_l2:
             if not self.has_bias:
                 help = "add `bias=true`, or remove the options for the bias"
                 raise Mistake("conflict", "this layer has no bias to set options for", help=help)
-            check_vector_initializer(self.bias_init, "bias_init")
-            check_constraint_axes(self.bias_constraint, 1, "bias_constraint")
+            check_vector_init(self.bias_init, "bias_init")
+            check_axes(self.bias_constraint, 1, "bias_constraint")
 
     def output_shape(self, shape: Shape) -> Shape:
         mapped, ending = self.mapped_shape(shape), self.ending
         if self.constraint:
-            check_constraint_axes(self.constraint, len(shape) + 1, "constraint")
+            check_axes(self.constraint, len(shape) + 1, "constraint")
         return ending.output_shape(mapped) if ending else mapped
 
     def weights(self, shape: Shape) -> Sequence[Weight]:
@@ -114,7 +107,7 @@ class Linear(Activated, Layer):
     def macs(self, shape: Shape) -> int:
         return prod(self.mapped_shape(shape)[:-1]) * sum(prod(kernel.shape) for kernel in self.kernels(shape))
 
-    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+    def lower(self, shape: Shape) -> Calls:
         mapped, ending = self.mapped_shape(shape), self.ending
         fused = ending.function if ending and ending.is_named and not self.bn else None
         closing = given(
@@ -130,7 +123,7 @@ class Linear(Activated, Layer):
         return [*stages, *(ending.lower(mapped) if ending and not fused else ())]
 
     def kernel_options(self, kernel: str) -> dict[str, Any]:
-        """Under the names that Keras has for its `kernel`, `depthwise` or `pointwise` weights."""
+        """Keras's initializer, regularizer and constraint for a `kernel`, `depthwise` or `pointwise`."""
         options = given(
             initializer=unless("glorot_uniform", self.init),
             regularizer=regularizer(self.l1, self.l2),
@@ -157,10 +150,9 @@ class Dense(Linear):
     units: int = argument(COUNT, "outputs; `classes` takes the number from the data")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
-        return (
-            {"units": config.get("units")} | cls.closing_fields(config) | cls.kernel_fields(config, "kernel")
-        )
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
+        own = {"units": config.get("units")}
+        return own | cls.closing_fields(config) | cls.kernel_fields(config, "kernel")
 
     def mapped_shape(self, shape: Shape) -> Shape:
         return (self.units,)

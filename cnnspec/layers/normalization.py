@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, Weight, given, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Fields, Layer, Weight
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, COUNT, POSITIVE, UNIT
-from cnnspec.layers.weight_options import INITIALIZER, check_vector_initializer
+from cnnspec.layers.weight_options import INITIALIZER, check_vector_init
 from cnnspec.shapes import Shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,21 +23,19 @@ class _Normalization(Layer):
     beta_init: str | Call = option(INITIALIZER, "of the offset", "zeros", aliases=("beta_initializer",))
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         config.require_channel_axis(shape)
         fields = {name: config.get(name) for name in ("epsilon", "center", "scale")}
-        return fields | {
-            f"{name}_init": config.initializer(f"{name}_initializer") for name in ("gamma", "beta")
-        }
+        gamma, beta = config.initializer("gamma_initializer"), config.initializer("beta_initializer")
+        return fields | {"gamma_init": gamma, "beta_init": beta}
 
     def validate(self) -> None:
-        check_vector_initializer(self.gamma_init, "gamma_init")
-        check_vector_initializer(self.beta_init, "beta_init")
+        check_vector_init(self.gamma_init, "gamma_init")
+        check_vector_init(self.beta_init, "beta_init")
 
     def weights(self, shape: Shape) -> Sequence[Weight]:
-        return [
-            Weight(name, shape[-1:]) for name, kept in (("gamma", self.scale), ("beta", self.center)) if kept
-        ]
+        learned = {"gamma": self.scale, "beta": self.center}
+        return [Weight(name, shape[-1:]) for name in learned if learned[name]]
 
     def _call(self, target: str, **own: Any) -> Sequence[Call]:
         options = given(
@@ -59,23 +55,21 @@ class BatchNorm(_Normalization):
 
     word = "batchnorm"
     keras_classes = ("BatchNormalization",)
+    keras_name = "batch_normalization"
     examples = ("input 8x8x4; batchnorm; batchnorm scale=false momentum=0.9",)
 
     momentum: float = option(UNIT, "of the moving statistics", 0.99)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         for key, usual in (("moving_mean_initializer", "zeros"), ("moving_variance_initializer", "ones")):
             if config.initializer(key) not in (None, usual):
-                raise config.refusal(key)
+                raise config.error(key)
         return super().from_keras(config, shape) | {"momentum": config.get("momentum")}
 
     def weights(self, shape: Shape) -> Sequence[Weight]:
         moving = [Weight(name, shape[-1:], trainable=False) for name in ("moving_mean", "moving_variance")]
         return [*super().weights(shape), *moving]
-
-    def base_name(self, shape: Shape) -> str:
-        return "batch_normalization"
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         return self._call("layers.BatchNormalization", momentum=unless(0.99, self.momentum))
@@ -86,10 +80,8 @@ class LayerNorm(_Normalization):
 
     word = "layernorm"
     keras_classes = ("LayerNormalization",)
+    keras_name = "layer_normalization"
     examples = ("input 8x8x4; layernorm epsilon=1e-6",)
-
-    def base_name(self, shape: Shape) -> str:
-        return "layer_normalization"
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         return self._call("layers.LayerNormalization")
@@ -101,21 +93,19 @@ class GroupNorm(_Normalization):
 
     word = "groupnorm"
     keras_classes = ("GroupNormalization",)
+    keras_name = "group_normalization"
     examples = ("input 8x8x4; groupnorm 2",)
 
     groups: int = argument(COUNT, "must divide the channels")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         groups = config.get("groups")
         return super().from_keras(config, shape) | {"groups": shape[-1] if groups == -1 else groups}
 
     def output_shape(self, shape: Shape) -> Shape:
         check_groups(self.groups, shape[-1], "incoming channels")
         return shape
-
-    def base_name(self, shape: Shape) -> str:
-        return "group_normalization"
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         return self._call("layers.GroupNormalization", groups=self.groups)
@@ -130,10 +120,11 @@ class Normalize(Layer):
 
     word = "normalize"
     keras_classes = ("Normalization",)
+    keras_name = "normalization"
     examples = ("input 8x8x3; normalize",)
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields | None:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields | None:
         if config.get("mean") is not None:
             return None
         config.require_channel_axis(shape)
@@ -143,9 +134,6 @@ class Normalize(Layer):
         shapes = {"mean": shape[-1:], "variance": shape[-1:], "count": ()}
         return [Weight(name, sides, trainable=False) for name, sides in shapes.items()]
 
-    def base_name(self, shape: Shape) -> str:
-        return "normalization"
-
     def lower(self, shape: Shape) -> Sequence[Call]:
         return [Call("layers.Normalization")]
 
@@ -153,9 +141,6 @@ class Normalize(Layer):
 def check_groups(groups: int, count: int, noun: str) -> None:
     if count % groups:
         divisors = [str(n) for n in range(1, min(count, 64) + 1) if count % n == 0]
-        raise Mistake(
-            "not-divisible",
-            f"{groups} groups do not divide {count} {noun}",
-            help=f"use a divisor of {count}: {', '.join(divisors)}",
-            argument="groups",
-        )
+        message = f"{groups} groups do not divide {count} {noun}"
+        help = f"use a divisor of {count}: {', '.join(divisors)}"
+        raise Mistake("not-divisible", message, help=help, argument="groups")

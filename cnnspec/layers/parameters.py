@@ -11,7 +11,7 @@ _BY_ANNOTATION = {int: COUNT, float: NUMBER, bool: BOOLEAN, str: TEXT, tuple[int
 
 
 class Parameter(NamedTuple):
-    """Can always be written `name=value`. If `bare`, also by place, by one of its words, or as a flag."""
+    """One argument of a statement: `name=value` or, if `bare`, also by position, as a word or as a flag."""
 
     name: str
     type: ValueType
@@ -56,7 +56,7 @@ def option(
 
 @cache
 def signature_of(kind: Any) -> Signature:
-    """A plain field takes its type from its annotation, and is written bare if it has no default."""
+    """A dataclass's signature. A plain field has its annotation's type, and is bare without a default."""
     parameters = []
     for declared in fields(kind):
         required = declared.default is MISSING

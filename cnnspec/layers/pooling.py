@@ -1,19 +1,15 @@
 """Max, average and min pooling, over a window or the whole map."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, spatial_rank, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Calls, Fields, Layer, Stage, Window, per_axis, spatial_rank
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, SIZE, choice
 from cnnspec.layers.windows import slide
 from cnnspec.shapes import Shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +31,7 @@ class Pool(Layer):
     stride: Shape | None = option(SIZE, "the window's step; its size unless given", aliases=("strides",))
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         mode = "max" if "Max" in config.kind else "avg"
         if config.kind.startswith("Global"):
             return {"mode": mode, "global_": True, "keepdims": config.get("keepdims")}
@@ -51,9 +47,8 @@ class Pool(Layer):
             help = f"write `pool {self.mode} 2`, or `pool global {self.mode}`"
             raise Mistake("missing-argument", "`pool` needs its size", help=help)
         if not self.global_ and self.keepdims:
-            raise Mistake(
-                "conflict", "`keepdims` is for a global pool", help="remove it", argument="keepdims"
-            )
+            message = "`keepdims` is for a global pool"
+            raise Mistake("conflict", message, help="remove it", argument="keepdims")
 
     def _geometry(self, shape: Shape) -> tuple[Shape, Shape]:
         size = per_axis(self.size or shape[:-1], shape, "size")
@@ -72,16 +67,14 @@ class Pool(Layer):
         mode = "average" if self.mode == "avg" else self.mode
         return f"{'global_' if self.global_ else ''}{mode}_pooling{len(shape) - 1}d"
 
-    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+    def lower(self, shape: Shape) -> Calls:
         name = f"{'Average' if self.mode == 'avg' else 'Max'}Pooling{len(shape) - 1}D"
         if self.global_:
             pool = Call(f"layers.Global{name}", given(keepdims=unless(False, self.keepdims)))
         else:
             size, stride = self._geometry(shape)
-            options = given(
-                pool_size=size, strides=unless(size, stride), padding=unless("valid", self.padding)
-            )
-            pool = Call(f"layers.{name}", options)
+            options = given(strides=unless(size, stride), padding=unless("valid", self.padding))
+            pool = Call(f"layers.{name}", {"pool_size": size, **options})
         if self.mode != "min":
             return [pool]
         negate = Call("layers.Rescaling", {"scale": -1.0})

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from inspect import isabstract
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from cnnspec.errors import UsageError
 from cnnspec.layers.activations import Activation
-from cnnspec.layers.base import Layer
+from cnnspec.layers.base import Fields, Layer
 from cnnspec.layers.convolution import Conv, DepthwiseConv, SeparableConv
 from cnnspec.layers.elementwise import Dropout, Rescale
-from cnnspec.layers.joins import Add, Concat, Join, Multiply
+from cnnspec.layers.joins import Add, Concat, Multiply
 from cnnspec.layers.linear import Dense
 from cnnspec.layers.normalization import BatchNorm, GroupNorm, LayerNorm, Normalize
 from cnnspec.layers.parameters import signature_of
@@ -30,8 +30,10 @@ Kind = TypeVar("Kind", bound=type[Layer])
 
 
 class Entry(NamedTuple):
+    """What a word stands for: a kind, and the fields that the word fills in (`relu` sets `function`)."""
+
     kind: type[Layer]
-    preset: Mapping[str, Any]
+    preset: Fields
 
 
 def _entries(kind: type[Layer]) -> dict[str, Entry]:
@@ -43,7 +45,7 @@ _layers = _built_in
 
 
 def layer_words() -> Mapping[str, Entry]:
-    """A snapshot, which later registrations do not change."""
+    """The layer kinds by word. It is a snapshot, which later registrations do not change."""
     return _layers
 
 
@@ -51,19 +53,39 @@ def register_layer(kind: Kind) -> Kind:
     """Adds a layer kind for the whole process; works as a class decorator.
 
     Registering a word again replaces the earlier kind, as when a notebook cell is run twice.
+
+    Args:
+        kind: A frozen dataclass that derives from `Layer`. Each field is an `int`, `float`, `bool`, `str` or
+            `tuple[int, ...]`. A spec gives one without a default by position, and any other as `name=value`.
+
+    Returns:
+        `kind`, unchanged.
+
+    Raises:
+        UsageError: It is no dataclass, it lacks `word` or `lower`, or its word is built in or not lower case.
+        TypeError: A field has another type.
+
+    >>> from dataclasses import dataclass
+    >>> @cnnspec.register_layer
+    ... @dataclass(frozen=True)
+    ... class Noise(cnnspec.Layer):
+    ...     word = "noise"
+    ...     stddev: float
+    ...     def lower(self, shape):
+    ...         return [cnnspec.Call("layers.GaussianNoise", {"stddev": self.stddev})]
+    >>> cnnspec.parse("noise 0.1; dense 10").layers[0].layer
+    Noise(stddev=0.1)
     """
     global _layers
     if isabstract(kind) or not hasattr(kind, "word"):
         raise UsageError(f"{kind.__name__} must have a `word` and a `lower` method")
-    if not issubclass(kind, Join):
-        if not is_dataclass(kind):
-            raise UsageError(f"{kind.__name__} must be a dataclass: its fields are the statement's arguments")
-        signature_of(kind)
+    if not is_dataclass(kind):
+        raise UsageError(f"{kind.__name__} must be a dataclass: its fields are the statement's arguments")
+    signature_of(kind)
     entries = _entries(kind)
     for word in entries:
         if word in _built_in or word in STRUCTURE_WORDS or not word.isidentifier() or word != word.lower():
-            raise UsageError(
-                f"`{word}` cannot name a layer: choose a lower-case word that cnnspec does not use"
-            )
+            advice = "choose a lower-case word that cnnspec does not use"
+            raise UsageError(f"`{word}` cannot name a layer: {advice}")
     _layers = _layers | entries
     return kind

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Span
-from cnnspec.layers.base import Fields, Layer, Stage, Window, given, per_axis, spatial_rank, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.base import Calls, Fields, Layer, Stage, Window, per_axis, spatial_rank
+from cnnspec.layers.call import Call, given, unless
+from cnnspec.layers.keras_config import KerasConfig, shortest
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import NATURAL, SIZE, ValueType, choice, size
 from cnnspec.layers.windows import WindowTooLarge, a_size
 from cnnspec.shapes import Shape, format_shape
-
-if TYPE_CHECKING:
-    from cnnspec.layers.keras_config import KerasConfig
 
 Sides = tuple[tuple[int, int], ...]
 """For each axis, the amounts before and after."""
@@ -40,9 +38,8 @@ def reshaped(shape: Shape) -> Stage:
 def check_rank(shape: Shape, span: Span | None = None) -> None:
     if len(shape) > MAX_RANK:
         help = "a shape is a vector, or one to three sides and then the channels; leave out the batch"
-        raise Mistake(
-            "bad-value", f"{format_shape(shape)} has too many axes", span, help=help, argument="shape"
-        )
+        message = f"{format_shape(shape)} has too many axes"
+        raise Mistake("bad-value", message, span, help=help, argument="shape")
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,10 @@ class Reshape(Layer):
     shape: Shape = argument(_TARGET, "a side of -1 takes what is left", aliases=("target_shape",))
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         config.require("newshape", None)  # That of `keras.ops.reshape`, which includes the batch.
         *sides, last = config.get("target_shape")
-        # A vector that becomes one position is written alike at every width, so that a block can hold it.
+        # `1x1x-1` suits a vector of any width, so blocks of several widths can share the statement.
         return {"shape": (*sides, -1 if set(sides) == {1} and (last,) == shape else last)}
 
     def validate(self) -> None:
@@ -101,6 +98,10 @@ class Reshape(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class _Border(Layer):
+    """What `pad` and `crop` share: an amount for each side of each axis."""
+
+    keras_option: ClassVar[str]
+
     amount: Shape | Sides | None = argument(
         ValueType("`2`, `1x2` or `((0, 1), (0, 1))`", _sides),
         "for all sides, for each axis, or for each side of each axis",
@@ -115,10 +116,10 @@ class _Border(Layer):
     right: int | None = option(NATURAL, "at its end")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
-        pairs = config.get("padding" if config.kind == "ZeroPadding" else "cropping")
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
+        pairs = config.get(cls.keras_option)
         pairs = (pairs,) if len(shape) == 2 else pairs
-        before, after = (ends if len(set(ends)) > 1 else ends[:1] for ends in zip(*pairs, strict=True))
+        before, after = map(shortest, zip(*pairs, strict=True))
         if before == after:
             return {"amount": before}
         return {"before": unless((0,), before), "after": unless((0,), after)}
@@ -152,9 +153,10 @@ class _Border(Layer):
         ones = (1,) * (len(shape) - 1)
         return Window(ones, ones)
 
-    def _call(self, target: str, name: str, shape: Shape) -> Call:
+    def lower(self, shape: Shape) -> Sequence[Call]:
         sides = self.sides(shape)
-        return Call(f"layers.{target}{len(sides)}D", {name: sides[0] if len(sides) == 1 else sides})
+        options = {self.keras_option: sides[0] if len(sides) == 1 else sides}
+        return [Call(f"layers.{self.keras_classes[0]}{len(sides)}D", options)]
 
 
 class Pad(_Border):
@@ -162,6 +164,8 @@ class Pad(_Border):
 
     word = "pad"
     keras_classes = ("ZeroPadding",)
+    keras_name = "zero_padding{rank}d"
+    keras_option = "padding"
     examples = (
         "input 8x8x3; pad 2; pad 0x2; pad bottom=1 right=1; pad ((0, 1), (2, 3))",
         "input 9x2; pad after=3",
@@ -170,34 +174,23 @@ class Pad(_Border):
     def output_shape(self, shape: Shape) -> Shape:
         return (*(side + sum(pair) for side, pair in zip(shape, self.sides(shape), strict=False)), shape[-1])
 
-    def base_name(self, shape: Shape) -> str:
-        return f"zero_padding{len(shape) - 1}d"
-
-    def lower(self, shape: Shape) -> Sequence[Call]:
-        return [self._call("ZeroPadding", "padding", shape)]
-
 
 class Crop(_Border):
     """Cuts a border off a map."""
 
     word = "crop"
     keras_classes = ("Cropping",)
+    keras_name = "cropping{rank}d"
+    keras_option = "cropping"
     examples = ("input 12x12x3; crop 2; crop top=1 left=3", "input 6x6x6x1; crop before=1 after=0x1x2")
 
     def output_shape(self, shape: Shape) -> Shape:
         cut = [sum(pair) for pair in self.sides(shape)]
         kept = [side - lost for side, lost in zip(shape, cut, strict=False)]
         if min(kept) < 1:
-            raise WindowTooLarge(
-                f"cutting {format_shape(cut)} leaves nothing of {a_size(shape[:-1])} input", "amount", None
-            )
+            message = f"cutting {format_shape(cut)} leaves nothing of {a_size(shape[:-1])} input"
+            raise WindowTooLarge(message, "amount", None)
         return (*kept, shape[-1])
-
-    def base_name(self, shape: Shape) -> str:
-        return f"cropping{len(shape) - 1}d"
-
-    def lower(self, shape: Shape) -> Sequence[Call]:
-        return [self._call("Cropping", "cropping", shape)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,19 +199,18 @@ class Resize(Layer):
 
     word = "resize"
     keras_classes = ("Resizing",)
+    keras_name = "resizing"
     examples = ("input 8x8x3; resize 12x10", "input 9x2; resize 5 nearest", "input 4x4x4x2; resize 3x5x6")
 
     size: Shape = argument(SIZE, "the new sides, without channels")
     interpolation: str = argument(_INTERPOLATION, "how new values are found", "bilinear")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         if len(shape) != 3:
-            raise config.refusal("height", "it does not get a 2-D map")
-        return {
-            "size": (config.get("height"), config.get("width")),
-            "interpolation": config.get("interpolation"),
-        }
+            raise config.error("height", "it does not get a 2-D map")
+        size = config.get("height"), config.get("width")
+        return {"size": size, "interpolation": config.get("interpolation")}
 
     def output_shape(self, shape: Shape) -> Shape:
         spatial_rank(self.word, shape)
@@ -228,24 +220,18 @@ class Resize(Layer):
         sides = self.output_shape(shape)[:-1]
         return Window([1] * len(sides), [old / new for old, new in zip(shape, sides, strict=False)])
 
-    def base_name(self, shape: Shape) -> str:
-        return "resizing"
-
     def _resizing(self, shape: Shape) -> Stage:
         options = given(height=shape[0], width=shape[1], interpolation=unless("bilinear", self.interpolation))
         return Stage(Call("layers.Resizing", options), shape)
 
-    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+    def lower(self, shape: Shape) -> Calls:
         target, channels = self.output_shape(shape), shape[-1]
         if len(shape) == 3:
             return [self._resizing(target)]
         # Keras resizes only pictures; interpolation goes axis by axis, so other ranks can pass as pictures.
         if len(shape) == 2:
-            return [
-                reshaped((shape[0], 1, channels)),
-                self._resizing((target[0], 1, channels)),
-                reshaped(target),
-            ]
+            column = reshaped((shape[0], 1, channels))
+            return [column, self._resizing((target[0], 1, channels)), reshaped(target)]
         rows, depth = target[0] * target[1], shape[2] * channels
         return [
             reshaped((*shape[:2], depth)),
@@ -262,6 +248,7 @@ class Upsample(Resize):
 
     word = "upsample"
     keras_classes = ("UpSampling",)
+    keras_name = "up_sampling{rank}d"
     examples = (
         "input 4x4x3; upsample 2; upsample 1x2 bilinear",
         "input 3x3x3x1; upsample 2",
@@ -272,17 +259,14 @@ class Upsample(Resize):
     interpolation: str = argument(_INTERPOLATION, "how new values are found", "nearest")
 
     @classmethod
-    def from_keras(cls, config: "KerasConfig", shape: Shape) -> Fields:
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
         return {"size": config.size("size"), "interpolation": config.get("interpolation")}
 
     def output_shape(self, shape: Shape) -> Shape:
         *factors, channels = super().output_shape(shape)
         return (*(side * factor for side, factor in zip(shape, factors, strict=False)), channels)
 
-    def base_name(self, shape: Shape) -> str:
-        return f"up_sampling{len(shape) - 1}d"
-
-    def lower(self, shape: Shape) -> Sequence[Call | Stage]:
+    def lower(self, shape: Shape) -> Calls:
         factors = per_axis(self.size, shape, "size")
         if len(factors) != 2 and self.interpolation != "nearest":
             return super().lower(shape)

@@ -12,7 +12,7 @@ from cnnspec.text import quoted, quoted_list
 
 
 class Applied:
-    """A name with arguments that only a field can give a meaning to, such as `max_norm(3)`."""
+    """A call such as `max_norm(3)`, which the type of the field that gets it interprets."""
 
     def __init__(self, name: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> None:
         self.name, self.arguments, self.options = name, arguments, options
@@ -22,7 +22,7 @@ class Applied:
 
 
 class ValueType(NamedTuple):
-    """`convert` gives the field's value, or None for a value that is not of this type."""
+    """The type of a field. `convert` returns the field's value, or None for a value of another type."""
 
     description: str
     convert: Callable[[Any], Any]
@@ -36,10 +36,6 @@ class ValueType(NamedTuple):
         return converted
 
 
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
 def whole(least: int, most: int = MAX_VALUES) -> ValueType:
     def convert(value: Any) -> int | None:
         if type(value) is float and isfinite(value) and abs(value - round(value)) < 1e-9:
@@ -50,13 +46,14 @@ def whole(least: int, most: int = MAX_VALUES) -> ValueType:
 
 
 def number(description: str, allowed: Callable[[float], bool]) -> ValueType:
-    return ValueType(
-        description, lambda value: float(value) if _is_number(value) and allowed(value) else None
-    )
+    def convert(value: Any) -> float | None:
+        return float(value) if type(value) in (int, float) and allowed(value) else None
+
+    return ValueType(description, convert)
 
 
 def size(least: int, description: str) -> ValueType:
-    """One number for every axis, or one for each."""
+    """The type of a size: one number for all axes, or one for each."""
     side = whole(least).convert
 
     def convert(value: Any) -> Shape | None:

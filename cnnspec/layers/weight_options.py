@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import given, unless
-from cnnspec.layers.call import Call
+from cnnspec.layers.call import Call, given, unless
 from cnnspec.layers.values import NON_NEGATIVE, NUMBER, POSITIVE, UNIT, Applied, ValueType, choice, size
 from cnnspec.text import quoted_list
 
@@ -84,13 +83,13 @@ def regularizer(l1: float, l2: float) -> Call | None:
     return Call("regularizers." + "".join(strengths).upper(), strengths) if strengths else None
 
 
-def check_vector_initializer(initializer: Any, argument: str) -> None:
+def check_vector_init(initializer: Any, argument: str) -> None:
     if initializer in ("orthogonal",) or getattr(initializer, "target", "").endswith("Orthogonal"):
         message = f"`orthogonal` fills matrices, and `{argument}` is for a vector"
         raise Mistake("bad-value", message, help="use another initializer", argument=argument)
 
 
-def check_constraint_axes(constraint: str | Call | None, rank: int, argument: str) -> None:
+def check_axes(constraint: str | Call | None, rank: int, argument: str) -> None:
     axes = constraint.options.get("axis", (0,)) if isinstance(constraint, Call) else (0,)
     if max(axes) >= rank or len(set(axes)) < len(axes):
         help = f"name each axis once, from 0 to {rank - 1}"

@@ -5,7 +5,7 @@ from cnnspec.shapes import Shape, format_shape
 
 
 class WindowTooLarge(Mistake):
-    """Carries what the compiler needs to try fixes: the largest window that would fit."""
+    """A kernel, pool or crop that does not fit its input. `largest` is the largest window that would."""
 
     def __init__(self, message: str, argument: str, largest: Shape | None) -> None:
         super().__init__("window-too-large", message, argument=argument)
@@ -23,7 +23,7 @@ def dilated(window: Shape, dilation: Shape) -> Shape:
 
 
 def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: str, argument: str) -> Shape:
-    """The output's sides, without channels."""
+    """The sides, without channels, of the map that the window gives. Raises `WindowTooLarge`."""
     sides = []
     for side, length, step, gap in zip(shape, window, stride, dilation, strict=False):
         overhang = gap * (length - 1)

@@ -96,7 +96,8 @@ def test_another_encoding_is_named_as_the_cause(encoding):
 def test_control_characters_do_not_reach_the_terminal():
     (error,) = cnnspec.check("conv 3 3 \x1b[2J").diagnostics
     assert "\x1b" not in error.render()
-    assert printable("a\u202eb") == "a\ufffdb"
+    assert printable("a\u202eb") == "a\\u202eb"
+    assert printable("a\u202eb", same_length=True) == "a\ufffdb"
 
 
 def test_the_caret_stays_under_its_word_on_a_wide_or_long_line():

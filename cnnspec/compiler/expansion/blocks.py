@@ -41,7 +41,7 @@ def declare_block(walk: Walk, statement: Statement, scope: Scope) -> None:
 
 
 def bind_call(walk: Walk, block: Block, call: Statement, caller: Scope) -> tuple[Scope, str]:
-    """The scope that the body runs in, and a label such as `unit 64 step=2`."""
+    """Returns the scope that the block's body runs in, and a label such as `unit 64 step=2`."""
     header = block.statement.header
     walk.spend(header.end - header.start)
     form = f"its form is `{header.text.split(None, 1)[-1][:80]}`"
@@ -68,9 +68,8 @@ def bind_call(walk: Walk, block: Block, call: Statement, caller: Scope) -> tuple
     for name, (key, default) in block.parameters.items():
         if name not in values:
             if default is None:
-                raise Mistake(
-                    "missing-argument", f"`{block.name}` needs its `{name}`", help=form, notes=defined
-                )
+                message = f"`{block.name}` needs its `{name}`"
+                raise Mistake("missing-argument", message, help=form, notes=defined)
             values[name] = constant(walk, default, inner)
         inner.define(key, values[name], "parameter")
     return inner, " ".join(label)

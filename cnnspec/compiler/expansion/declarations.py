@@ -24,9 +24,8 @@ def declare(walk: Walk, statement: Statement, scope: Scope) -> None:
     if keyword == "let":
         return _let(walk, statement, scope)
     if keyword == "branch":
-        raise Mistake(
-            "misplaced", "a `branch` needs a join around it", help="wrap the branches in `concat { … }`"
-        )
+        help = "wrap the branches in `concat { … }`"
+        raise Mistake("misplaced", "a `branch` needs a join around it", help=help)
     if scope is not walk.top:
         walk.evaluator.doubt_all |= keyword == "use"
         message = f"`{keyword}` cannot stand inside a body"
@@ -35,15 +34,14 @@ def declare(walk: Walk, statement: Statement, scope: Scope) -> None:
         return _assert(walk, statement)
     if keyword in walk.places:
         notes = [Note("the first is here", walk.places[keyword][0])]
-        raise Mistake(
-            "duplicate", f"a spec has only one `{keyword}`", help="merge them, or keep one", notes=notes
-        )
+        message = f"a spec has only one `{keyword}`"
+        raise Mistake("duplicate", message, help="merge them, or keep one", notes=notes)
     walk.places[keyword] = [statement.header]
     return _input(walk, statement) if keyword == "input" else _settings(walk, statement)
 
 
 def constant(walk: Walk, argument: Argument, scope: Scope) -> Any:
-    """A value to be kept under a name. A misspelt word is caught here, not at each later use."""
+    """Evaluates a value that a name will stand for. A misspelt word is caught here, not at each later use."""
     value = walk.evaluator.value(argument, scope)
     if is_undefined(argument, value, scope):
         if block := scope.find(value, block=True):
@@ -68,6 +66,7 @@ def _let(walk: Walk, statement: Statement, scope: Scope) -> None:
             raise Mistake("syntax", "`let` takes one name and one value", help="write `let width = 32`")
     override = walk.options.set.get(key.text) if scope is walk.top else None
     scope.define(key, UNKNOWN, "constant")
+    # The name is hidden while its value is evaluated, so that `let w = (2 * w)` reads an outer `w`.
     binding = scope.values.pop(key.text)
     try:
         binding.value = constant(walk, value, scope)
@@ -82,14 +81,11 @@ def check_overrides(walk: Walk) -> None:
     names = walk.top.names("constant")
     for name, override in walk.options.set.items():
         if name not in names and isinstance(override, Option) and not walk.evaluator.doubts(name):
-            help = (
-                f"the spec has {quoted_list(names[:10], 'and')}"
-                if names
-                else f"add `let {name} = …` to the spec"
-            )
+            listed = names and f"the spec has {quoted_list(names[:10], 'and')}"
+            help = listed or f"add `let {name} = …` to the spec"
             message = f"there is no `let {name}` at the top level to set"
-            mistake = unknown_word("unknown-name", message, override.key.span, names, help)
-            walk.report(mistake.diagnostic(override.span)._replace(fixes=()))
+            error = unknown_word("unknown-name", message, override.key.span, names, help)
+            walk.report(error.diagnostic(override.span)._replace(fixes=()))
 
 
 def _input(walk: Walk, statement: Statement) -> None:
@@ -99,9 +95,7 @@ def _input(walk: Walk, statement: Statement) -> None:
     if bound.usable:
         walk.input_statement = bound.spans["shape"]
         check_rank(bound.values["shape"], bound.spans["shape"])
-        walk.start_from(
-            walk.options.input if walk.force_input and walk.options.input else bound.values["shape"]
-        )
+        walk.start_from(walk.forced_input or bound.values["shape"])
 
 
 def _assert(walk: Walk, statement: Statement) -> None:
@@ -115,9 +109,8 @@ def _assert(walk: Walk, statement: Statement) -> None:
         message = f"there is no budget for {quoted(subject.text)}"
         raise unknown_word("unknown-word", message, subject.span, BUDGETS, f"use {quoted_list(BUDGETS)}")
     if (value := constant(walk, limit, walk.top)) is not UNKNOWN:
-        walk.budgets.append(
-            (subject.text.lower(), sign, NON_NEGATIVE.read(value, "the limit"), statement.header)
-        )
+        amount = NON_NEGATIVE.read(value, "the limit")
+        walk.budgets.append((subject.text.lower(), sign, amount, statement.header))
 
 
 def _settings(walk: Walk, statement: Statement) -> None:

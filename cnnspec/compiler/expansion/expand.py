@@ -28,10 +28,10 @@ from cnnspec.shapes import Shape
 from cnnspec.text import quoted, quoted_list
 
 _REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
-# These leave the current output as it is, even when they have a mistake.
+# These leave the current output as it is, even when they have an error.
 _DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
 _WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment")
-# What a statement, and a pass of a loop, count for at the least, in characters.
+# The least work, in characters, that a statement and a pass of a loop count as.
 _LEAST_WORK = 12
 _PASS_WORK = 4
 
@@ -59,7 +59,11 @@ class _Expander:
         walk = self.walk
         try:
             if not any(statement.keyword == "input" for statement in walk.spec.statements):
-                if shape := walk.options.input or (None if walk.blind else ASSUMED_INPUT):
+                if (
+                    shape := walk.forced_input
+                    or walk.options.input
+                    or (None if walk.blind else ASSUMED_INPUT)
+                ):
                     walk.start_from(shape)
                 if not walk.spec.complete:
                     walk.current = walk.input = None
@@ -68,8 +72,8 @@ class _Expander:
                 for block in idle:
                     self._dry_call(block)
             declarations.check_overrides(walk)
-        except Mistake as mistake:
-            walk.diagnostics.append(mistake.diagnostic(self.latest))
+        except Mistake as error:
+            walk.diagnostics.append(error.diagnostic(self.latest))
             walk.current = None
 
     def _body(self, statements: Sequence[Statement], scope: Scope) -> None:
@@ -79,10 +83,8 @@ class _Expander:
             if statement.body is not None and statement.keyword == "block":
                 try:
                     declare_block(walk, statement, scope)
-                except LimitPassed:
-                    raise
-                except Mistake as mistake:
-                    walk.report(mistake.diagnostic(statement.header))
+                except Mistake as error:
+                    walk.report(error.diagnostic(statement.header))
                     walk.doubt(statement)
         for statement in statements:
             self._guarded(statement, scope)
@@ -90,30 +92,32 @@ class _Expander:
     def _guarded(
         self, statement: Statement, scope: Scope, run: Callable[[Statement, Scope], None] | None = None
     ) -> None:
+        """Runs one statement. An error in it is reported, and the walk goes on."""
         walk, header = self.walk, statement.header
         if not walk.graph.frames:
             self.latest = header
         walk.spend(max(_LEAST_WORK, header.end - header.start))
         keyword, first_node, label = statement.keyword, len(walk.graph.nodes), None
+        failed = False
         try:
             statement, label = _split_label(statement)
             if header in walk.failed or not statement.head:
                 walk.doubt(statement)
-                if keyword not in _DECLARATIONS:
-                    walk.current = None
+                failed = True
             elif keyword != "as":
                 (run or self._statement)(statement, scope)
         except LimitPassed:
             raise
-        except Mistake as mistake:
-            if mistake.code in ("syntax", "unknown-name", "bad-value") and keyword not in self.layers:
-                mistake = spacing_error(statement, None, scope) or mistake
-            walk.report(mistake.diagnostic(header))
+        except Mistake as error:
+            if error.code in ("syntax", "unknown-name", "bad-value") and keyword not in self.layers:
+                error = spacing_error(statement, None, scope) or error
+            walk.report(error.diagnostic(header))
             walk.failed.add(header)
             if label is None:
                 walk.doubt(statement)
-            if keyword not in _DECLARATIONS:
-                walk.current = None
+            failed = True
+        if failed and keyword not in _DECLARATIONS:
+            walk.current = None
         if label:
             self._name_output(label, scope)
         if walk.current and keyword not in _DECLARATIONS and keyword != "as":
@@ -123,8 +127,8 @@ class _Expander:
     def _name_output(self, label: Name, scope: Scope) -> None:
         try:
             scope.name_output(label, Output(self.walk.current))
-        except Mistake as mistake:
-            self.walk.report(mistake.diagnostic(label.span))
+        except Mistake as error:
+            self.walk.report(error.diagnostic(label.span))
             if earlier := scope.find(label.text):
                 earlier.value = UNKNOWN
 
@@ -142,16 +146,15 @@ class _Expander:
             return declarations.declare(walk, statement, scope)
         if binding := scope.find(head.text, block=True):
             return self._call(scope.read(head, binding), statement, scope)
+        value = None
         if (binding := scope.find(head.text)) and binding.role != "output":
             value = scope.read(head, binding)
-            if value is UNKNOWN:
-                walk.current = None
-                return None
-            if isinstance(value, str) and value.lower() in self.layers:
-                return self._layer(self.layers[value.lower()], statement, scope)
-            if isinstance(value, str) and (block := scope.find(value, block=True)):
-                return self._call(scope.read(head, block), statement, scope)
-        if not walk.evaluator.doubts(head.text):
+        # A constant may stand for a layer's word or a block's name.
+        if isinstance(value, str) and value.lower() in self.layers:
+            return self._layer(self.layers[value.lower()], statement, scope)
+        if isinstance(value, str) and (block := scope.find(value, block=True)):
+            return self._call(scope.read(head, block), statement, scope)
+        if value is not UNKNOWN and not walk.evaluator.doubts(head.text):
             raise self._unknown_statement(statement, head, scope)
         walk.current = None
         return None
@@ -161,15 +164,14 @@ class _Expander:
         if statement.body is not None and statement.arguments:
             self.walk.evaluator.doubted.add(statement.arguments[0].span.text.partition("(")[0])
         if keyword == "{":
-            return Mistake(
-                "syntax", "this body belongs to no statement", help="put `repeat 2` or the like before it"
-            )
+            help = "put `repeat 2` or the like before it"
+            return Mistake("syntax", "this body belongs to no statement", help=help)
         if keyword in TRAIN_FORMS or keyword in AUGMENT_FORMS:
-            block = "train" if keyword in TRAIN_FORMS else "augment"
-            help = f"write `{block} {{ {statement.header.text[:40]} }}`"
-            return Mistake("misplaced", f"`{keyword}` belongs in `{block} {{ }}`", head.span, help=help)
-        if keyword.startswith("//") and (slip := spacing_error(statement, None, scope)):
-            return slip
+            section = "train" if keyword in TRAIN_FORMS else "augment"
+            help = f"write `{section} {{ {statement.header.text[:40]} }}`"
+            return Mistake("misplaced", f"`{keyword}` belongs in `{section} {{ }}`", head.span, help=help)
+        if keyword.startswith("//") and (comment_error := spacing_error(statement, None, scope)):
+            return comment_error
         known = [*self.layers, *STRUCTURE_WORDS, *scope.names("block")]
         message = f"there is no layer, statement or block called {quoted(head.text)}"
         otherwise = "the common layers are `conv`, `pool`, `dense`, `dropout` and `batchnorm`"
@@ -180,7 +182,10 @@ class _Expander:
         return respelt or unknown_word(code, message, head.span, known, otherwise)
 
     def _shape_for_rank(self, place: Span) -> Shape | None:
-        """After an error the shape is unknown, but it has the input's rank until a statement changes that."""
+        """A shape with the rank of the current output, or None if that is not known.
+
+        After an error, it is the input's shape, unless a statement before `place` may have changed the rank.
+        """
         walk = self.walk
         if walk.current or not walk.input or walk.dry or walk.graph.frames:
             return walk.current.shape if walk.current else None
@@ -223,9 +228,8 @@ class _Expander:
         if statement.keyword != "branch":
             assert statement.head
             message = f"only branches stand here, not {quoted(statement.head.text)}"
-            raise unknown_word(
-                "misplaced", message, statement.head.span, ["branch"], "wrap it in `branch { … }`"
-            )
+            help = "wrap it in `branch { … }`"
+            raise unknown_word("misplaced", message, statement.head.span, ["branch"], help)
         _check_body(statement, needed=True)
         self.walk.bind(statement, Signature(), scope)
         self._body(statement.body or (), scope.child())
@@ -247,19 +251,14 @@ class _Expander:
         self._loop(statement, f"repeat {count}", count, (scope.child() for _ in range(count)), scope)
 
     def _for(self, statement: Statement, scope: Scope) -> None:
-        variable, word, *values = [*without_commas(statement.arguments), None, None]
-        if not (
-            isinstance(variable, Name)
-            and isinstance(word, Name)
-            and word.text.lower() == "in"
-            and values[:-2]
-        ):
-            raise Mistake("syntax", "this is not the form of a `for`", help="write `for w in 16, 32 { … }`")
-        passes = []
-        for value in values:
-            if value:
-                passes.append(scope.child())
-                passes[-1].define(variable, declarations.constant(self.walk, value, scope), "loop variable")
+        match without_commas(statement.arguments):
+            case [Name() as variable, Name(word), *values] if word.lower() == "in" and values:
+                passes = [scope.child() for _ in values]
+            case _:
+                help = "write `for w in 16, 32 { … }`"
+                raise Mistake("syntax", "this is not the form of a `for`", help=help)
+        for inner, value in zip(passes, values, strict=True):
+            inner.define(variable, declarations.constant(self.walk, value, scope), "loop variable")
         self._loop(statement, f"for {variable.text}", len(passes), passes, scope)
 
     def _loop(
@@ -269,7 +268,7 @@ class _Expander:
         outer_passes = self.certain_passes
         # Only `repeat` runs the same body each time, which lets a runaway be refused before it starts.
         self.certain_passes = outer_passes * count if statement.keyword == "repeat" else 1
-        walk.foresee(self.certain_passes * (_PASS_WORK + _LEAST_WORK * len(body)))
+        walk.check_work(self.certain_passes * (_PASS_WORK + _LEAST_WORK * len(body)))
         with walk.inside("loop", label, statement.header):
             for inner in passes:
                 walk.spend(_PASS_WORK)
@@ -287,10 +286,8 @@ class _Expander:
             if not (start and walk.current and bound.usable) or walk.dry:
                 walk.current = None
                 return
-            end = walk.current
-            walk.join(
-                Add(), [end, shortcut(walk.graph, start, end, walk.graph.nodes[first_node:], header)], header
-            )
+            skip = shortcut(walk.graph, start, walk.current, walk.graph.nodes[first_node:], header)
+            walk.join(Add(), [walk.current, skip], header)
             activated = Activated(**bound.values)
             activated.validate()
             if activated.ending:
@@ -301,14 +298,14 @@ class _Expander:
         _check_body(statement, needed=False)
         if any(block.statement is running.statement for running in self.running):
             message = f"`{block.name}` calls itself, so it would never end"
-            raise Mistake(
-                "recursive-block", message, help="use `repeat` or `for` to run a block several times"
-            )
+            help = "use `repeat` or `for` to run a block several times"
+            raise Mistake("recursive-block", message, help=help)
         inner, label = bind_call(walk, block, statement, scope)
         with walk.inside("call", label, statement.header):
             self._enter(block, inner)
 
     def _dry_call(self, block: Block) -> None:
+        """Checks the words of a block that is never called."""
         inner = block.scope.child(holds_outputs=True)
         for name, _ in block.parameters.values():
             inner.define(name, UNKNOWN, "parameter")
@@ -323,6 +320,7 @@ class _Expander:
 
 
 def _split_label(statement: Statement) -> tuple[Statement, Name | None]:
+    """The statement without its closing `as NAME`, and that name."""
     arguments = statement.arguments
     words = [statement.head, *arguments]
     for index, word in enumerate(words):
@@ -346,7 +344,7 @@ def _check_body(statement: Statement, *, needed: bool) -> None:
 
 
 def _assignment(statement: Statement, head: Name, scope: Scope) -> Mistake:
-    """`name = …` is meant either as a constant or, as in Keras code, to name a layer's output."""
+    """The error for `name = …`, which is meant as a constant or, as in Keras code, to name an output."""
     if statement.keyword in layer_words() or statement.keyword in STRUCTURE_WORDS:
         return Mistake("syntax", f"`{statement.keyword}` takes no `=`", help="remove the `=`")
     first, *others = statement.arguments

@@ -17,16 +17,12 @@ def shortcut(graph: Graph, start: Tensor, end: Tensor, body: Sequence[Node], spa
         return start
     stride = _stride(start, end)
     if stride is None:
-        raise Mistake(
-            "shape-mismatch",
-            f"the body turns {format_shape(start.shape)} into {format_shape(end.shape)}, "
-            "and no 1x1 projection does that",
-            help="give the body's convolutions and pools `same`, so that only strides shrink the map",
-        )
+        change = f"{format_shape(start.shape)} into {format_shape(end.shape)}"
+        help = "give the body's convolutions and pools `same`, so that only strides shrink the map"
+        message = f"the body turns {change}, and no 1x1 projection does that"
+        raise Mistake("shape-mismatch", message, help=help)
     channels = end.shape[-1]
-    projection: Linear = (
-        Conv(filters=channels, kernel=(1,), stride=stride) if stride else Dense(units=channels)
-    )
+    projection = Conv(filters=channels, kernel=(1,), stride=stride) if stride else Dense(units=channels)
     return graph.add(_styled_like(body, projection), [start], span, inserted="projection")
 
 
@@ -36,15 +32,14 @@ def _stride(start: Tensor, end: Tensor) -> Shape | None:
         return None
     if start.shape[:-1] == end.shape[:-1] and start.step == end.step:
         return (1,) * len(start.step)
-    stride = tuple(
-        max(1, round(new / old)) if old else 1 for old, new in zip(start.step, end.step, strict=True)
-    )
+    ratios = (new / old if old else 1 for old, new in zip(start.step, end.step, strict=True))
+    stride = tuple(max(1, round(ratio)) for ratio in ratios)
     sides = tuple(-(-side // step) for side, step in zip(start.shape, stride, strict=False))
     return stride if sides == end.shape[:-1] else None
 
 
 def _styled_like(body: Sequence[Node], projection: Linear) -> Linear:
-    """It ends as the body does, so that both sides of the sum have the same scale."""
+    """Gives the projection the options of the body's last linear layer, so that both have the same scale."""
     norm = None
     for node in reversed(body):
         layer = node.layer
@@ -66,5 +61,5 @@ def _styled_like(body: Sequence[Node], projection: Linear) -> Linear:
 
 
 def _is_gate(layer: Linear, projection: Linear) -> bool:
-    """The dense layers of a squeeze-excite step say nothing of how the convolutions are written."""
+    """Whether it is a dense layer among convolutions, as in squeeze-excite, whose options are not copied."""
     return isinstance(layer, Dense) and not isinstance(projection, Dense)

@@ -17,7 +17,7 @@ from cnnspec.language.diagnostics import Diagnostic, Mistake, Note
 from cnnspec.language.limits import MAX_ERRORS, MAX_EXPANSION, MAX_NESTING
 from cnnspec.language.source import Span
 from cnnspec.language.syntax import Name, Statement
-from cnnspec.layers.base import Layer
+from cnnspec.layers.base import Fields, Layer
 from cnnspec.layers.parameters import Signature
 from cnnspec.layers.shaping import Flatten
 from cnnspec.layers.windows import WindowTooLarge
@@ -28,7 +28,7 @@ ASSUMED_CLASSES = 10
 
 
 class StatementResult(NamedTuple):
-    """What one run of a statement gave."""
+    """The output shape and the parameter count of one run of a statement."""
 
     shape: Shape
     params: int
@@ -37,23 +37,24 @@ class StatementResult(NamedTuple):
 class Misfit(NamedTuple):
     """A window that did not fit, kept so that fixes can be tried afterwards."""
 
-    mistake: WindowTooLarge
-    layer: Layer
+    error: WindowTooLarge
     source: Tensor
     statement: Span
     spans: Mapping[str, Span]
 
 
 class Walk:
-    """`current` is None once a mistake has made the shape unknown; later statements are still checked.
+    """The state of one pass over a spec.
 
-    With `blind`, the input and classes that the caller did not give are unknown instead of assumed.
+    `current` is the latest output. It is None once an error has made the shape unknown, and later statements
+    are then checked without adding layers. With `blind`, the input and classes that the caller did not give
+    are unknown instead of assumed. `forced_input` overrides every other input shape, to try a fix.
     """
 
     def __init__(
-        self, spec: Spec, options: Options, *, blind: bool = False, force_input: bool = False
+        self, spec: Spec, options: Options, *, blind: bool = False, forced_input: Shape | None = None
     ) -> None:
-        self.spec, self.options, self.blind, self.force_input = spec, options, blind, force_input
+        self.spec, self.options, self.blind, self.forced_input = spec, options, blind, forced_input
         self.graph = Graph()
         self.symbols = Symbols()
         self.top = Scope(self.symbols, holds_outputs=True)
@@ -95,7 +96,7 @@ class Walk:
         return Output(self.input) if word == "input" else None
 
     def report(self, diagnostic: Diagnostic) -> None:
-        """Once for each place, however many loops and calls come by it."""
+        """Records a diagnostic once for its place, however often loops and calls run that statement."""
         if (diagnostic.code, diagnostic.span) in self._reported:
             return
         self._reported.add((diagnostic.code, diagnostic.span))
@@ -105,10 +106,11 @@ class Walk:
             raise LimitPassed("too-large", f"stopped after {MAX_ERRORS} errors", "is this file a spec?")
 
     def spend(self, characters: int) -> None:
+        """Counts work towards the limit on the expanded spec's length."""
         self.work += characters
-        self.foresee(self.work)
+        self.check_work(self.work)
 
-    def foresee(self, characters: int) -> None:
+    def check_work(self, characters: int) -> None:
         if characters > MAX_EXPANSION:
             message = f"written out, the spec would have over {MAX_EXPANSION:,} characters"
             raise LimitPassed("too-large", message, "repeat less")
@@ -116,9 +118,8 @@ class Walk:
     @contextmanager
     def inside(self, keyword: str, label: str, span: Span) -> Iterator[None]:
         if len(self.graph.frames) >= MAX_NESTING:
-            raise LimitPassed(
-                "too-deep", f"bodies and calls are nested more than {MAX_NESTING} deep", "flatten some"
-            )
+            message = f"bodies and calls are nested more than {MAX_NESTING} deep"
+            raise LimitPassed("too-deep", message, "flatten some")
         self._serial += 1
         self.graph.frames.append(Frame(keyword, label, span, self._serial))
         try:
@@ -134,28 +135,26 @@ class Walk:
         self.current, self.dry, self.started = before
 
     def doubt(self, statement: Statement) -> None:
-        """The statement was not understood, so uses of the names that it seems to define are not errors."""
+        """Marks the names that a statement with an error seems to define, so that their uses pass."""
         text = statement.header.text
         self.evaluator.doubted.update(re.findall(r"\b(?:let|block|as)\s+(\w+)", text, re.IGNORECASE))
         self.evaluator.doubted.update(re.findall(r"^\s*(?:\w+\s+)?(\w+)\s*=", text))
         self.evaluator.doubt_all |= bool(re.match(r"\s*\w+\s+[\"'].*\.cnn", text))
 
     def bind(
-        self,
-        statement: Statement,
-        signature: Signature,
-        scope: Scope,
-        preset: Mapping[str, Any] | None = None,
+        self, statement: Statement, signature: Signature, scope: Scope, preset: Fields | None = None
     ) -> Bound:
+        """Binds the statement's arguments, and reports their errors."""
         bound = Binder(statement.keyword, signature, self.evaluator, scope).bind(statement.arguments, preset)
         if bound.mistakes:
             self.failed.add(statement.header)
-            slip = spacing_error(statement, signature, scope)
-            for mistake in [slip] if slip else bound.mistakes:
-                self.report(mistake.diagnostic(statement.header))
+            spacing = spacing_error(statement, signature, scope)
+            for error in [spacing] if spacing else bound.mistakes:
+                self.report(error.diagnostic(statement.header))
         return bound
 
-    def apply(self, layer: Layer, span: Span, spans: Mapping[str, Span] | None = None) -> None:
+    def apply(self, layer: Layer, span: Span, spans: Mapping[str, Span]) -> None:
+        """Adds a layer after the current output. `spans` says where each of its arguments was written."""
         self.started = True
         source = self.current
         try:
@@ -164,12 +163,10 @@ class Walk:
                 if layer.needs_vector and len(source.shape) > 1:
                     source = self.graph.add(Flatten(), [source], span, inserted="flatten")
                 self.current = self.graph.add(layer, [source], span, spans)
-        except Mistake as mistake:
-            mistake.span = mistake.span or (spans or {}).get(mistake.argument)
-            if isinstance(mistake, WindowTooLarge) and source:
-                self.misfits.setdefault(
-                    mistake.span or span, Misfit(mistake, layer, source, span, spans or {})
-                )
+        except Mistake as error:
+            error.span = error.span or spans.get(error.argument)
+            if isinstance(error, WindowTooLarge) and source:
+                self.misfits.setdefault(error.span or span, Misfit(error, source, span, spans))
             raise
 
     def join(self, layer: Layer, inputs: Sequence[Tensor | None], span: Span) -> None:
@@ -182,6 +179,7 @@ class Walk:
 
 
 def call_notes(frames: Sequence[Frame]) -> list[Note]:
+    """Notes on the block calls that lead to a statement, innermost first."""
     calls = [
         Note(f"in this call of `{frame.span.text.split('(')[0].split()[0]}`", frame.span)
         for frame in reversed(frames)

@@ -1,4 +1,4 @@
-"""For a window that does not fit: how the map shrank, and fixes that were tried on the whole spec."""
+"""Help for a window that does not fit: how the map shrank, and fixes that are tried on the whole spec."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,10 +8,9 @@ from cnnspec.compiler.expansion.expand import expand
 from cnnspec.compiler.expansion.walk import Misfit, Walk
 from cnnspec.compiler.spec import Spec
 from cnnspec.ir.graph import Tensor
-from cnnspec.language.diagnostics import Diagnostic, Edit, Fix, apply_edits
+from cnnspec.language.diagnostics import Diagnostic, Edit, Fix
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source
-from cnnspec.language.syntax import Statement
 from cnnspec.shapes import Shape, format_shape
 
 _LARGEST_SIDE = 1 << 16
@@ -28,7 +27,7 @@ def explain_misfits(walk: Walk) -> list[Diagnostic]:
 
 
 def _trail(tensor: Tensor) -> str:
-    """Such as `32 → 30 → 15`."""
+    """The sides of the map from the input to here, such as `32 → 30 → 15`."""
     history: list[Shape] = []
     step: Tensor | None = tensor
     while step and len(step.shape) == len(tensor.shape):
@@ -47,7 +46,7 @@ class _Trials:
     def explain(self, error: Diagnostic, misfit: Misfit) -> Diagnostic:
         trail = _trail(misfit.source)
         label = f"the input here is {format_shape(misfit.source.shape)}{f' ({trail})' if trail else ''}"
-        fixes = [fix for fix in self._edits(misfit) if self._mends(fix.edits[0])]
+        fixes = [fix for fix in self._edits(misfit) if self._helps(fix.edits[0])]
         offers = [fix.title for fix in fixes]
         if shape := self._smallest_input():
             verb = "" if offers and offers[-1].startswith("use") else "use "
@@ -56,56 +55,46 @@ class _Trials:
                 fixes.append(Fix.replace(self.walk.input_statement, format_shape(shape), certain=False))
         if len(offers) > 1:
             offers[-1] = f"or {offers[-1]}"
-        help = (
-            ", ".join(offers)
-            or "shrink the map less before this layer: add `same`, or remove a pool or stride"
-        )
+        otherwise = "shrink the map less before this layer: add `same`, or remove a pool or stride"
+        help = ", ".join(offers) or otherwise
         if self.walk.input and not (self.walk.input_statement or self.walk.options.input):
             help += f" (the spec has no `input` line, so {format_shape(self.walk.input.shape)} was assumed)"
         return error._replace(label=label, help=help, fixes=tuple(fixes))
 
     def _edits(self, misfit: Misfit) -> list[Fix]:
-        largest, argument = misfit.mistake.largest, misfit.mistake.argument
+        largest, argument = misfit.error.largest, misfit.error.argument
         if not largest or argument not in misfit.spans:
             return []
         window, padding = misfit.spans[argument], misfit.spans.get("padding")
         in_call = misfit.statement.text.partition("(")[0].isidentifier()
         same = Edit(padding, "same") if padding else Edit(window.after, ", same" if in_call else " same")
         noun = "kernel" if argument == "kernel" else "pool"
-        smaller = Fix(
-            f"use a {noun} of at most {format_shape(largest)}", (Edit(window, format_shape(largest)),)
-        )
-        return [Fix("add `same`", (same,)), smaller]
+        size = format_shape(largest)
+        return [Fix("add `same`", (same,)), Fix(f"use a {noun} of at most {size}", (Edit(window, size),))]
 
     def _run(self, spec: Spec, input: Shape | None = None) -> Walk | None:
         walk = self.walk
         self.budget -= walk.work + 50
         if self.budget < 0:
             return None
-        options = walk.options._replace(input=input) if input else walk.options
-        trial = Walk(spec, options, blind=walk.blind, force_input=bool(input))
+        trial = Walk(spec, walk.options, blind=walk.blind, forced_input=input)
         expand(trial)
         return trial
 
     def _is_better(self, trial: Walk | None) -> bool:
         return trial is not None and len(trial.diagnostics) < len(self.walk.diagnostics)
 
-    def _mends(self, edit: Edit) -> bool:
-        spec = self.walk.spec
+    def _helps(self, edit: Edit) -> bool:
+        """Whether the spec has fewer errors after the edit. Only the edited statement is parsed again."""
+        spec, span = self.walk.spec, edit.span
         if self.budget < 0:
             return False
-        holder = next(statement for statement in spec.statements if statement.span.covers(edit.span))
-        self.budget -= len(holder.span.text)
-        inner = edit.span._replace(
-            start=edit.span.start - holder.span.start, end=edit.span.end - holder.span.start
-        )
-        parsed = parse_source(Source(apply_edits(holder.span.text, [Edit(inner, edit.text)])))
-        statements: list[Statement] = []
-        for statement in spec.statements:
-            statements += parsed.statements if statement is holder else [statement]
-        return bool(parsed.statements) and self._is_better(
-            self._run(spec._replace(statements=tuple(statements)))
-        )
+        index = next(i for i, statement in enumerate(spec.statements) if statement.span.covers(span))
+        whole, text = spec.statements[index].span, span.source.text
+        self.budget -= len(whole.text)
+        edited = parse_source(Source(text[whole.start : span.start] + edit.text + text[span.end : whole.end]))
+        statements = (*spec.statements[:index], *edited.statements, *spec.statements[index + 1 :])
+        return bool(edited.statements) and self._is_better(self._run(spec._replace(statements=statements)))
 
     def _smallest_input(self) -> Shape | None:
         if not self.walk.input or len(self.walk.input.shape) < 2:

@@ -37,23 +37,22 @@ BUILT_IN_NAMES = ("channels", "classes", "true", "false")
 
 
 class Evaluator:
-    """`built_in` gives the values of `channels`, `classes` and `input`, and None for any other name."""
+    """Evaluates arguments. `built_in` returns `channels`, `classes` or `input`, and None for other names."""
 
     def __init__(self, built_in: Callable[[Name], Any] = lambda name: None) -> None:
         self.built_in = built_in
         self.doubted: set[str] = set()
-        """Names that a statement with a mistake may have meant to define."""
+        """Names that a statement with an error may have meant to define. Using one is no further error."""
         self.doubt_all = False
 
     def doubts(self, name: str) -> bool:
         return self.doubt_all or name in self.doubted
 
     def value(self, argument: Argument, scope: Scope) -> Any:
-        """A name that nothing defines comes back as its text, for the statement to make sense of."""
+        """The argument's value. An undefined name gives its own text, since it may be a word like `relu`."""
         if isinstance(argument, Constant):
-            if isinstance(argument.value, float):
-                return _bounded(argument.value, argument.span)
-            return argument.value
+            value = argument.value
+            return _bounded(value, argument.span) if isinstance(value, float) else value
         if isinstance(argument, Name):
             return self._name(argument, scope)
         if isinstance(argument, Group):
@@ -63,7 +62,7 @@ class Evaluator:
         if isinstance(argument, Option):
             message = f"an option such as {quoted(argument.key.text + '=')} does not belong here"
             raise Mistake("syntax", message, argument.span, help="give only the value")
-        raise stray_mistake(argument)
+        raise stray_error(argument)
 
     def _name(self, name: Name, scope: Scope) -> Any:
         if binding := scope.find(name.text):
@@ -116,9 +115,8 @@ class Evaluator:
             return unknown_name(argument.span, scope)
         if isinstance(argument, Group) and argument.callee:
             message = f"there is no function {quoted(argument.callee.text)}"
-            return unknown_word(
-                "unknown-name", message, argument.callee.span, _FUNCTIONS, f"use {quoted_list(_FUNCTIONS)}"
-            )
+            help = f"use {quoted_list(_FUNCTIONS)}"
+            return unknown_word("unknown-name", message, argument.callee.span, _FUNCTIONS, help)
         message = f"arithmetic needs a number, not {quoted(write_value(value))}"
         return Mistake("bad-value", message, argument.span, help="work on a size's sides: `(2 * h, 2 * w)`")
 
@@ -162,9 +160,8 @@ def constant_names(scope: Scope) -> list[str]:
 
 def unknown_name(span: Span, scope: Scope, words: Sequence[str] = ()) -> Mistake:
     help = f"define it first: `let {span.text[:40]} = …`"
-    return unknown_word(
-        "unknown-name", f"{quoted(span.text)} is not defined", span, [*constant_names(scope), *words], help
-    )
+    known = [*constant_names(scope), *words]
+    return unknown_word("unknown-name", f"{quoted(span.text)} is not defined", span, known, help)
 
 
 def as_output(argument: Argument, value: object, scope: Scope) -> Output:
@@ -179,15 +176,14 @@ def as_output(argument: Argument, value: object, scope: Scope) -> Output:
     raise Mistake("bad-value", f"{quoted(argument.span.text)} is not an output", argument.span, help=help)
 
 
-def stray_mistake(stray: Stray) -> Mistake:
+def stray_error(stray: Stray) -> Mistake:
     text, span = stray
     if re.fullmatch(r"\d+(\*\d+)+", text):
         size = text.replace("*", "x")
         help = f"write `{size}` for a size, or `({text})` for the product"
         fixes = [Fix.replace(span, size, certain=False), Fix.replace(span, f"({text})", certain=False)]
-        return Mistake(
-            "syntax", f"{quoted(text)} is neither a size nor a number", span, help=help, fixes=fixes
-        )
+        message = f"{quoted(text)} is neither a size nor a number"
+        return Mistake("syntax", message, span, help=help, fixes=fixes)
     if re.fullmatch(r"-?[\w.]+((\*\*?|//?|[-+%])[\w.]+)+|-[^\W\d]\w*", text):
         return needs_parentheses(span)
     help = "a number looks like `0.5`, `1e-3` or `400k`; a size like `3x3`, or with names `(k, k)`"

@@ -14,7 +14,7 @@ class _Unknown:
 
 
 UNKNOWN: Any = _Unknown()
-"""The value of whatever depends on a mistake that was already reported. Nothing is said about it."""
+"""The value of anything that depends on an error that was already reported. It causes no further error."""
 
 Role = Literal["constant", "parameter", "loop variable", "output", "block"]
 
@@ -27,6 +27,8 @@ class Binding:
 
 
 class Block(NamedTuple):
+    """A `block` definition. Each parameter has its name as written and its default, if any."""
+
     name: str
     parameters: dict[str, tuple[Name, Argument | None]]
     statement: Statement
@@ -43,7 +45,7 @@ class Symbols:
 
 
 class Scope:
-    """Constants end with their body. Outputs end with their block or file, which `holds_outputs`."""
+    """The names of one body. Outputs go in the nearest scope that `holds_outputs`: a block or the file."""
 
     def __init__(
         self, symbols: Symbols, parent: "Scope | None" = None, *, holds_outputs: bool = False
@@ -86,7 +88,7 @@ class Scope:
         self.symbols.definitions[name.span] = role
 
     def name_output(self, name: Name, output: object) -> None:
-        """A later `as` of the same name takes over, which is how a loop carries an output forward."""
+        """Defines an output. A later `as` of the same name replaces it, so a loop can carry one forward."""
         for scope in self._chain():
             earlier = scope.values.get(name.text)
             if earlier and earlier.role != "output":

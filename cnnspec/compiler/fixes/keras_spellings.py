@@ -6,42 +6,34 @@ from cnnspec.language.diagnostics import Fix, Mistake
 from cnnspec.language.syntax import Constant, Group, Operation, Option, Statement
 from cnnspec.shapes import Shape
 
-# By the name in lower case, without module, underscores or rank.
-_STATEMENTS = {
-    "conv": "conv",
-    "convolution": "conv",
-    "separableconv": "sepconv",
-    "depthwiseconv": "dwconv",
-    "maxpool": "pool max",
-    "maxpooling": "pool max",
-    "minpool": "pool min",
-    "avgpool": "pool avg",
-    "averagepool": "pool avg",
-    "averagepooling": "pool avg",
-    "globalmaxpool": "pool global max",
-    "globalmaxpooling": "pool global max",
-    "globalavgpool": "pool global avg",
-    "globalaveragepooling": "pool global avg",
-    "pooling": "pool",
-    "dense": "dense",
-    "fc": "dense",
-    "flatten": "flatten",
-    "dropout": "dropout",
-    "spatialdropout": "dropout spatial",
-    "bn": "batchnorm",
-    "batchnorm": "batchnorm",
-    "batchnormalization": "batchnorm",
-    "layernormalization": "layernorm",
-    "groupnormalization": "groupnorm",
-    "zeropadding": "pad",
-    "cropping": "crop",
-    "resizing": "resize",
-    "upsampling": "upsample",
-    "rescaling": "rescale",
-    "leakyrelu": "leaky_relu",
-    "concatenate": "concat",
-    "inputlayer": "input",
+# Each statement's other names, in lower case and without module, underscores or rank.
+_OTHER_NAMES = {
+    "conv": ("conv", "convolution"),
+    "sepconv": ("separableconv",),
+    "dwconv": ("depthwiseconv",),
+    "pool": ("pooling",),
+    "pool max": ("maxpool", "maxpooling"),
+    "pool min": ("minpool",),
+    "pool avg": ("avgpool", "averagepool", "averagepooling"),
+    "pool global max": ("globalmaxpool", "globalmaxpooling"),
+    "pool global avg": ("globalavgpool", "globalaveragepooling"),
+    "dense": ("dense", "fc"),
+    "flatten": ("flatten",),
+    "dropout": ("dropout",),
+    "dropout spatial": ("spatialdropout",),
+    "batchnorm": ("bn", "batchnorm", "batchnormalization"),
+    "layernorm": ("layernormalization",),
+    "groupnorm": ("groupnormalization",),
+    "pad": ("zeropadding",),
+    "crop": ("cropping",),
+    "resize": ("resizing",),
+    "upsample": ("upsampling",),
+    "rescale": ("rescaling",),
+    "leaky_relu": ("leakyrelu",),
+    "concat": ("concatenate",),
+    "input": ("inputlayer",),
 }
+_STATEMENTS = {name: statement for statement, names in _OTHER_NAMES.items() for name in names}
 # What Keras takes when the call has no arguments.
 _DEFAULTS = {
     "pool max": "2",
@@ -83,13 +75,16 @@ def is_keras_name(word: str) -> bool:
 
 
 def respell_statement(statement: Statement, shape: Shape | None) -> Mistake | None:
-    """`shape` is what comes in, or has as many axes; None if that is not known."""
+    """The error, with its fix, for a statement that has Keras's name for a layer; otherwise None.
+
+    `shape` has the rank of the statement's input, or is None if that is not known.
+    """
     head = statement.head
     assert head
     if not (spelling := _STATEMENTS.get(_bare_name(head.text))):
         return None
     span, words = head.span, [spelling]
-    # In lower case, `leakyrelu` is a slip for our own word, which has its own default.
+    # In lower case, `leakyrelu` is a typo for our own word, which has its own default.
     if spelling in _DEFAULTS and head.text != "leakyrelu" and _lacks_first_argument(statement, spelling):
         words.append(_DEFAULTS[spelling])
     if statement.form == "call":
@@ -118,6 +113,7 @@ def _call_words(statement: Statement, spelling: str) -> list[str]:
 
 
 def _means_the_same(statement: Statement, spelling: str, shape: Shape | None) -> bool:
+    """Whether the respelt statement surely builds the layer that the Keras code would."""
     keyword = statement.keyword
     positional = [argument for argument in statement.arguments if not isinstance(argument, Option)]
     if not re.fullmatch(_KERAS_MODULE, keyword):

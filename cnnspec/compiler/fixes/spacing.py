@@ -1,4 +1,4 @@
-"""Slips of spacing that spread one mistake over several arguments. Tried only on a statement that failed."""
+"""Errors of spacing and punctuation that split one argument into several, such as `3 x 3` or `0,5`."""
 
 import re
 from itertools import pairwise
@@ -15,16 +15,13 @@ from cnnspec.layers.values import BOOLEAN
 _OPERATORS = ("+", "-", "*", "/", "//", "%", "**")
 
 
-def _value(argument: Argument) -> Argument:
-    return argument.value if isinstance(argument, Option) else argument
-
-
 def _rewrite(message: str, span: Span, text: str, *, certain: bool = True) -> Mistake:
     fix = Fix.replace(span, text, certain=certain)
     return Mistake("syntax", message, span, help=fix.title, fixes=[fix])
 
 
 def spacing_error(statement: Statement, signature: Signature | None, scope: Scope) -> Mistake | None:
+    """For a statement that failed, the one error of spacing that explains it, if there is one."""
     header, arguments = statement.header, statement.arguments
     for word in (statement.head, *arguments):
         if isinstance(word, Name | Stray) and word.text.startswith("//"):
@@ -35,14 +32,13 @@ def spacing_error(statement: Statement, signature: Signature | None, scope: Scop
         if (joined := "".join(size[0].split())) != size[0]:
             return _rewrite("a size has no spaces", _part(header, size), joined, certain=not scope.find("x"))
     if found := re.search(r"(?<![\w.(])(?:0,\d+|[1-9]\d{0,2}(?:,\d{3})+)(?![\w.)])", text):
+        span = _part(header, found)
         if found[0][0] == "0":
             # Among other commas, or in a loop's values, it may well be two numbers.
             is_one = text.count(",") == 1 and (signature is not None or statement.keyword == "let")
             number = found[0].replace(",", ".")
-            return _rewrite("a number has a point, not a comma", _part(header, found), number, certain=is_one)
-        return _rewrite(
-            "a number has no commas", _part(header, found), found[0].replace(",", ""), certain=False
-        )
+            return _rewrite("a number has a point, not a comma", span, number, certain=is_one)
+        return _rewrite("a number has no commas", span, found[0].replace(",", ""), certain=False)
     signs = {
         i for i, item in enumerate(arguments[:-1]) if i and type(item) is Stray and item.text in _OPERATORS
     }
@@ -50,12 +46,13 @@ def spacing_error(statement: Statement, signature: Signature | None, scope: Scop
         first = last = min(signs)
         while last + 2 in signs:
             last += 2
-        span = _value(arguments[first - 1]).span.to(arguments[last + 1].span)
-        mistake = needs_parentheses(span)
+        left = arguments[first - 1]
+        span = (left.value if isinstance(left, Option) else left).span.to(arguments[last + 1].span)
+        error = needs_parentheses(span)
         if signature and re.fullmatch(r"\d+( \* \d+)+", span.text):
-            mistake.help += f", or `{span.text.replace(' * ', 'x')}` for a size"
-            mistake.fixes = (mistake.fixes[0]._replace(certain=False),)
-        return mistake
+            error.help += f", or `{span.text.replace(' * ', 'x')}` for a size"
+            error.fixes = (error.fixes[0]._replace(certain=False),)
+        return error
     return _misplaced_word(arguments, signature, scope) if signature else None
 
 
