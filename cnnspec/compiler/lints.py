@@ -31,7 +31,7 @@ def _warning(
 
 
 def lint(walk: Walk, network: Network) -> list[Diagnostic]:
-    nodes = {node.name: node for node in network.layers}
+    nodes, total_params = {node.name: node for node in network.layers}, network.total_params
     readers: dict[str, list[Node]] = defaultdict(list)
     for node in network.layers:
         for name in node.inputs:
@@ -42,7 +42,7 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
             found += _softmax_inside(node, readers)
         if isinstance(node.layer, Linear):
             found += _linear_in_a_row(node, nodes, readers)
-            found += _huge_dense(node, nodes, network)
+            found += _huge_dense(node, nodes, total_params)
         elif node.kind == "dropout":
             found += _dropout_after_output(node, nodes, readers)
         elif node.kind == "add":
@@ -148,7 +148,7 @@ def _is_factored(earlier: Node, later: Node) -> bool:
     return crossed or narrow or max(first.groups, second.groups) > 1
 
 
-def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iterator[Diagnostic]:
+def _huge_dense(node: Node, nodes: Mapping[str, Node], total_params: int) -> Iterator[Diagnostic]:
     if node.params < _HUGE_DENSE_PARAMS or node.kind != "dense":
         return
     flatten = nodes.get(node.inputs[0])
@@ -159,7 +159,7 @@ def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iter
     shape = flatten.input_shape
     if prod(shape[:-1]) > _HUGE_DENSE_POSITIONS:
         message = (
-            f"this layer has {node.params:,} parameters, {node.params / network.total_params:.0%} of the "
+            f"this layer has {node.params:,} parameters, {node.params / total_params:.0%} of the "
             f"network's, because it reads a flattened {format_shape(shape)} map"
         )
         left = (shape[-1] + 1) * node.output_shape[-1]

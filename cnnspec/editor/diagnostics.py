@@ -26,7 +26,7 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
     found = file_diagnostics(document.result)
     actions: list[types.CodeAction] = []
     fixable = any(change.certain for diagnostic in found for change in diagnostic.fixes)
-    mended, applied = fix(document.result.spec, Options()) if fixable else (document.result, [])
+    fixed, applied = fix(document.result.spec, Options()) if fixable else (document.result, [])
     if types.CodeActionKind.QuickFix in kinds:
         verified = {(diagnostic.line, diagnostic.message) for diagnostic in applied}
         for diagnostic in found:
@@ -35,7 +35,7 @@ def code_actions(document: Document, params: types.CodeActionParams) -> list[typ
                 actions += _quick_fixes(document, diagnostic, is_verified)
     wants_all = types.CodeActionKind.SourceFixAll in kinds or types.CodeActionKind.Source in kinds
     if wants_all and applied:
-        edit = types.WorkspaceEdit({document.uri: document.rewrite(mended.spec.main.source.text)})
+        edit = types.WorkspaceEdit({document.uri: document.rewrite(fixed.spec.main.source.text)})
         title = "apply every fix that has one right answer"
         actions.append(types.CodeAction(title, types.CodeActionKind.SourceFixAll, edit=edit))
     return actions

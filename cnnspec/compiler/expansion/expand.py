@@ -59,11 +59,8 @@ class _Expander:
         walk = self.walk
         try:
             if not any(statement.keyword == "input" for statement in walk.spec.statements):
-                if (
-                    shape := walk.forced_input
-                    or walk.options.input
-                    or (None if walk.blind else ASSUMED_INPUT)
-                ):
+                assumed = None if walk.blind else ASSUMED_INPUT
+                if shape := walk.forced_input or walk.options.input or assumed:
                     walk.start_from(shape)
                 if not walk.spec.complete:
                     walk.current = walk.input = None
