@@ -1,4 +1,4 @@
-"""Warnings: what builds, but is almost surely not what was meant."""
+"""Warnings about networks that build, but are almost surely not what was meant."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,7 @@ from cnnspec.layers.linear import Dense, Linear
 from cnnspec.shapes import format_shape
 
 Readers = Mapping[str, list[Node]]
+"""For each node's name, the nodes that take its output."""
 
 _LAYOUT = ("flatten", "reshape")
 # Below these, a flattened map into a dense layer is how many sound networks end.
@@ -30,7 +31,7 @@ def _warning(
 
 
 def lint(walk: Walk, network: Network) -> list[Diagnostic]:
-    nodes = {node.name: node for node in network.layers}
+    nodes, total_params = {node.name: node for node in network.layers}, network.total_params
     readers: dict[str, list[Node]] = defaultdict(list)
     for node in network.layers:
         for name in node.inputs:
@@ -41,18 +42,11 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
             found += _softmax_inside(node, readers)
         if isinstance(node.layer, Linear):
             found += _linear_in_a_row(node, nodes, readers)
-            found += _huge_dense(node, nodes, network)
+            found += _huge_dense(node, nodes, total_params)
         elif node.kind == "dropout":
             found += _dropout_after_output(node, nodes, readers)
         elif node.kind == "add":
-            shapes = [
-                network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs
-            ]
-            if len(set(shapes)) > 1:
-                message = (
-                    f"`add` broadcasts: it gets {' and '.join(dict.fromkeys(map(format_shape, shapes)))}"
-                )
-                found.append(_warning("broadcast", message, node, "`residual { }` adds a projection instead"))
+            found += _broadcast(node, nodes, network)
     once = {(warning.code, warning.span): warning for warning in reversed(found)}
     return sorted(once.values(), key=lambda warning: (warning.file, warning.span.start))
 
@@ -94,6 +88,13 @@ def _unused_branches(walk: Walk, live: Mapping[str, Node]) -> Iterator[Diagnosti
             yield _warning("unused-branch", "this branch does not reach the output", node, help)
 
 
+def _broadcast(node: Node, nodes: Mapping[str, Node], network: Network) -> Iterator[Diagnostic]:
+    shapes = (network.input_shape if name == INPUT else nodes[name].output_shape for name in node.inputs)
+    if len(distinct := dict.fromkeys(map(format_shape, shapes))) > 1:
+        message = f"`add` broadcasts: it gets {' and '.join(distinct)}"
+        yield _warning("broadcast", message, node, "`residual { }` adds a projection instead")
+
+
 def _softmax_inside(node: Node, readers: Readers) -> Iterator[Diagnostic]:
     following, flattened = readers.get(node.name, []), False
     while len(following) == 1 and following[0].kind in (*_LAYOUT, "dropout"):
@@ -129,18 +130,15 @@ def _linear_in_a_row(node: Node, nodes: Mapping[str, Node], readers: Readers) ->
         return
     message = "this layer has no activation, so it and the next amount to one linear layer"
     place = earlier.argument_spans.get("kernel") or earlier.argument_spans["units"]
-    adding = (
-        "activation" not in earlier.argument_spans
-        and place.source.text[place.end : place.end + 1] not in ",)"
-    )
-    fixes = [Fix("add `relu`", (Edit(place.after, " relu"),))] if adding else []
-    yield _warning(
-        "linear-in-a-row", message, earlier, "add `relu`", *fixes, note=Note("the next", node.span)
-    )
+    in_call = place.source.text[place.end : place.end + 1] in ",)"
+    can_add = "activation" not in earlier.argument_spans and not in_call
+    fixes = [Fix("add `relu`", (Edit(place.after, " relu"),))] if can_add else []
+    note = Note("the next", node.span)
+    yield _warning("linear-in-a-row", message, earlier, "add `relu`", *fixes, note=note)
 
 
 def _is_factored(earlier: Node, later: Node) -> bool:
-    """A cheap form of one convolution: 1x7 then 7x1, grouped then 1x1, or through a narrow 1x1."""
+    """Whether the two are a factorized convolution: 1x7 then 7x1, grouped then 1x1, or via a narrow 1x1."""
     first, second = earlier.layer, later.layer
     if not isinstance(first, Conv) or not isinstance(second, Conv):
         return False
@@ -150,7 +148,7 @@ def _is_factored(earlier: Node, later: Node) -> bool:
     return crossed or narrow or max(first.groups, second.groups) > 1
 
 
-def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iterator[Diagnostic]:
+def _huge_dense(node: Node, nodes: Mapping[str, Node], total_params: int) -> Iterator[Diagnostic]:
     if node.params < _HUGE_DENSE_PARAMS or node.kind != "dense":
         return
     flatten = nodes.get(node.inputs[0])
@@ -161,7 +159,7 @@ def _huge_dense(node: Node, nodes: Mapping[str, Node], network: Network) -> Iter
     shape = flatten.input_shape
     if prod(shape[:-1]) > _HUGE_DENSE_POSITIONS:
         message = (
-            f"this layer has {node.params:,} parameters, {node.params / network.total_params:.0%} of the "
+            f"this layer has {node.params:,} parameters, {node.params / total_params:.0%} of the "
             f"network's, because it reads a flattened {format_shape(shape)} map"
         )
         left = (shape[-1] + 1) * node.output_shape[-1]

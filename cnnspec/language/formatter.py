@@ -6,32 +6,33 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.parser import parse_source
-from cnnspec.language.source import Source, Span
+from cnnspec.language.source import Source
 from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, Option, Statement, Stray
 
 _WIDTH = 100
 _INDENT = "  "
+# Their argument is a path or a column's heading, in which case and spelling matter.
+_VERBATIM = ("data", "group")
 _ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 
 
 def format_source(
     source: Source, keywords: Collection[str] = (), annotations: Mapping[int, str] | None = None
 ) -> str:
-    """Lower-cases `keywords`. `annotations`, by a statement's offset, replace those of an earlier run.
+    """Returns the text in the canonical layout, with `keywords` in lower case.
+
+    `annotations` maps a statement's offset to the shape that is written after it, as `# → 8x8x4`. Without it,
+    the annotations that the text has are kept.
 
     Raises SpecError for a syntax error, since a statement that cannot be read cannot be laid out.
     """
-    parsed = parse_source(source)
-    if parsed.diagnostics:
-        raise SpecError(parsed.diagnostics)
-    own = set(_own_names(parsed.statements))
-    layout = _Layout(parsed.comments, set(keywords), own, annotations)
-    layout.body(parsed.statements, len(source.text) + 1, "")
+    layout = _Layout(source, set(keywords), annotations)
+    layout.body(layout.statements, len(source.text) + 1, "")
     return layout.text()
 
 
 def _own_names(statements: Sequence[Statement]) -> Iterator[str]:
-    """What the spec defines keeps its case, even if it reads like a keyword."""
+    """The names that the spec defines, which keep their case; `*` if it uses a file that may define more."""
     for statement in statements:
         text = statement.header.text
         if statement.keyword == "block":
@@ -43,17 +44,15 @@ def _own_names(statements: Sequence[Statement]) -> Iterator[str]:
 
 
 class _Layout:
-    def __init__(
-        self,
-        comments: Sequence[Span],
-        keywords: set[str],
-        own: set[str],
-        annotations: Mapping[int, str] | None,
-    ) -> None:
-        self.comments = deque(comments)
-        self.keywords, self.own, self.annotations = keywords, own, annotations
+    def __init__(self, source: Source, keywords: set[str], annotations: Mapping[int, str] | None) -> None:
+        parsed = parse_source(source)
+        if parsed.diagnostics:
+            raise SpecError(parsed.diagnostics)
+        self.statements, self.comments = parsed.statements, deque(parsed.comments)
+        self.keywords, self.annotations = keywords, annotations
+        self.own = set(_own_names(parsed.statements))
         self.lines: list[list[str]] = []
-        """Code, comment and annotation."""
+        """Each line of output, as its code, comment and annotation."""
         self.last_line = 0
         self.at_opening = True
 
@@ -102,48 +101,45 @@ class _Layout:
             code = indent + self._inline(statement)
             if not statement.body or len(code) <= _WIDTH:
                 return self._start_line(span.line, code, shape=shape)
-        self._start_line(span.line, f"{indent}{self._header(statement)} {{".replace("{ {", "{"))
+        self._start_line(span.line, indent + self._opening(statement))
         self.at_opening = True
         self.body(statement.body or (), span.end, indent + _INDENT)
         self.at_opening = False
         return self.lines.append([indent + "}", "", shape])
 
     def _inline(self, statement: Statement) -> str:
-        header = self._header(statement)
         if statement.body is None:
-            return header
+            return self._header(statement)
         inner, previous = "", None
         for child in statement.body:
             inner += (" " if not previous or _names_body(child, previous) else "; ") + self._inline(child)
             previous = child
-        return f"{'{' if header == '{' else header + ' {'}{inner} }}"
+        return f"{self._opening(statement)}{inner} }}"
+
+    def _opening(self, statement: Statement) -> str:
+        return "{" if statement.keyword == "{" else f"{self._header(statement)} {{"
 
     def _header(self, statement: Statement) -> str:
         assert statement.head
-        head, keyword, arguments = (
-            self._word(statement.head.text, head=True),
-            statement.keyword,
-            statement.arguments,
-        )
-        if keyword == "data" and statement.form == "plain" and arguments:
-            return f"{head} {arguments[0].span.to(arguments[-1].span).text}"
+        head = self._word(statement.head.text, head=True)
+        keyword, arguments = statement.keyword, statement.arguments
+        if statement.form == "assignment":
+            head += " ="
         if statement.form == "call":
-            # The items' arithmetic relies on the parentheses.
+            # The parentheses stay, since arithmetic is read only between them.
             closing = _closing(statement)
             inside = [a for a in arguments if a.span.end < closing]
             head = f"{head}({', '.join(self._argument(a) for a in inside)})"
             arguments = arguments[len(inside) :]
-        elif statement.form == "assignment":
-            head += " ="
+        elif keyword in _VERBATIM and arguments:
+            return f"{head} {arguments[0].span.to(arguments[-1].span).text}"
         for argument in arguments:
-            if keyword == "data":
-                head += f" {argument.span.text}"
-            elif keyword == "let" and isinstance(argument, Option):
+            if keyword == "let" and isinstance(argument, Option):
                 head += f" {argument.key.text} = {self._argument(argument.value)}"
+            elif isinstance(argument, Stray) and argument.text == ",":
+                head += ","
             else:
-                head += (
-                    "" if isinstance(argument, Stray) and argument.text == "," else " "
-                ) + self._argument(argument)
+                head += f" {self._argument(argument)}"
         return head
 
     def _word(self, text: str, *, head: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 
 import cnnspec
@@ -95,7 +96,8 @@ def test_another_encoding_is_named_as_the_cause(encoding):
 def test_control_characters_do_not_reach_the_terminal():
     (error,) = cnnspec.check("conv 3 3 \x1b[2J").diagnostics
     assert "\x1b" not in error.render()
-    assert printable("a\u202eb") == "a\ufffdb"
+    assert printable("a\u202eb") == "a\\u202eb"
+    assert printable("a\u202eb", same_length=True) == "a\ufffdb"
 
 
 def test_the_caret_stays_under_its_word_on_a_wide_or_long_line():
@@ -103,3 +105,11 @@ def test_the_caret_stays_under_its_word_on_a_wide_or_long_line():
         *_, code, carets, _ = cnnspec.check(f"{start} rleu").diagnostics[0].render().splitlines()
         assert carets.index("^^^^") == code.index("rleu") + code.count("幅")
         assert len(code) < 130
+
+
+def test_options_may_be_numpy_values():
+    network = cnnspec.parse("dense classes", input=np.array([8, 8, 3]), classes=np.int64(4))
+    assert (network.input_shape, network.output_shape) == ((8, 8, 3), (4,))
+    for classes in (float("inf"), np.array([1, 2])):
+        with pytest.raises(cnnspec.UsageError, match="classes must be"):
+            cnnspec.check("dense classes", classes=classes)
