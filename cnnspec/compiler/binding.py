@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
     values: dict[str, Any]
     spans: dict[str, Span]
-    mistakes: list[Mistake]
+    errors: list[Mistake]
     usable: bool
     """False after an error, in this statement or in a value that it uses."""
 

@@ -74,5 +74,6 @@ def _flattery(seen: Array, scores: Scores, card: ModelCard) -> Iterator[str]:
             card.task.metrics[0],
         )
         if card.format > 1 and not seen.all():
-            note += f" On the other {(~seen).sum():,}, its {metric.name} is {metric.format(scores.score_of(~seen), 2)}."
+            score = metric.format(scores.score_of(~seen), 2)
+            note += f" On the other {(~seen).sum():,}, its {metric.name} is {score}."
         yield note

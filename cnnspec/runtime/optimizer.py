@@ -95,7 +95,7 @@ class Optimizer:
         return [optimizer.variables for optimizer, _ in self._groups]
 
     def slot_paths(self, paths: Mapping[int, str]) -> list[list[str]]:
-        """`paths` has the weights', by `id`. A slot of no one weight, such as a step count, goes by its group."""
+        """`paths` maps a weight's `id` to its path. A shared slot, such as a step count, has its group's."""
 
         def path(optimizer: Any, group: int, place: int, slot: Any) -> str:
             owner, name = optimizer.slot_owners.get(id(slot), (None, None))

@@ -1,4 +1,4 @@
-"""What the rest of cnnspec asks of a task. Tasks import no framework: the training step passes in its `ops`."""
+"""The interface of a task. Tasks import no framework: the training step passes in its `ops`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -173,7 +173,7 @@ class Task(Protocol):
         unreadable: Mapping[str, str],
         notes: Sequence[str],
     ) -> Any:
-        """What `predict` returns. `names`, `unreadable` and `notes` are complete once `outputs` has been read."""
+        """What `predict` returns. Read `outputs` first: that fills `names`, `unreadable` and `notes`."""
 
     def score(self, outputs: Iterable[Array], split: Split) -> Scores:
         """From batches of outputs, which are never all held at once."""

@@ -49,7 +49,7 @@ class Binding:
         return given._replace(input=given.input or self.shape, classes=classes)
 
     def check(self, spec: Spec, given: Options, augment: Augment | None = None) -> CheckResult:
-        """It is an error if the network does not suit the task, or the augmentation does not suit the input."""
+        """Also checks that the network suits the task, and that the augmentation suits the input."""
         result = check_spec(spec, self.options(given))
         if network := result.network:
             errors = [*augment_errors(network, augment or network.augment), *self.task.check_head(network)]

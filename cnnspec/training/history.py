@@ -49,7 +49,7 @@ def _plateaus(history: Sequence[Epoch], patience: int) -> int:
 
 
 def best_epoch(history: Sequence[Epoch], rule: EarlyStop | None, metric: Metric) -> int:
-    """By the rule's measure, or else by `metric` on the validation data. With no validation data, the latest."""
+    """By the rule's measure, or else by `metric` on validation data. With no such data, the latest."""
     metric = LOSS if rule and rule.monitor == LOSS.validation_name else metric
     if not history or (key := metric.validation_name) not in history[0]:
         return len(history)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
+from cnnspec.tasks.binding import Binding
 
 
 def noise(seed, shape=(8, 8, 3)):
@@ -28,15 +29,19 @@ def write_folders(root, folders, count=4):
     return root
 
 
+def targets_of(found):
+    return Binding.of(found).task.encode(found)
+
+
 def loaded(source, shape=None, **options):
     found = survey(source)
-    return load(found, shape or found.shape, **options)
+    return load(found, targets_of(found), shape or found.shape, **options)
 
 
 def contents(dataset):
     """Each sample's name, with its class and its values, over all splits."""
     return {
-        split.name(index): (dataset.classes[split.labels[index]], split.take([index])[0])
+        split.name(index): (dataset.classes[split.targets[index]], split.take([index])[0])
         for split in (dataset.train, dataset.validation, dataset.test)
         if split
         for index in range(len(split))

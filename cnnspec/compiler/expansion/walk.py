@@ -146,10 +146,10 @@ class Walk:
     ) -> Bound:
         """Binds the statement's arguments, and reports their errors."""
         bound = Binder(statement.keyword, signature, self.evaluator, scope).bind(statement.arguments, preset)
-        if bound.mistakes:
+        if bound.errors:
             self.failed.add(statement.header)
             spacing = spacing_error(statement, signature, scope)
-            for error in [spacing] if spacing else bound.mistakes:
+            for error in [spacing] if spacing else bound.errors:
                 self.report(error.diagnostic(statement.header))
         return bound
 

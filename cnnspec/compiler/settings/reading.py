@@ -50,8 +50,8 @@ class SettingsReader:
                 continue
             try:
                 value = self._setting(block, statement, statement.head)
-            except Mistake as mistake:
-                self.report(mistake.diagnostic(statement.header))
+            except Mistake as error:
+                self.report(error.diagnostic(statement.header))
             else:
                 if value is not UNKNOWN:
                     values[statement.keyword] = value
@@ -95,10 +95,10 @@ class SettingsReader:
                 )
             signature = form.choices[word]
         bound = Binder(word, signature, self.evaluator, self.scope).bind(arguments)
-        if bound.mistakes and (slip := spacing_error(statement, signature, self.scope)):
-            raise slip
-        for mistake in bound.mistakes:
-            self.report(mistake.diagnostic(statement.header))
+        if bound.errors and (spacing := spacing_error(statement, signature, self.scope)):
+            raise spacing
+        for error in bound.errors:
+            self.report(error.diagnostic(statement.header))
         if not bound.usable:
             return UNKNOWN
         if len(clipping := [key for key in bound.values if "clipnorm" in key or key == "clipvalue"]) > 1:

@@ -46,7 +46,7 @@ def group_values(cells: Sequence[str]) -> Array:
 def group_column(
     columns: Mapping[str, Sequence[str]], labels: Array, rows: Array, asked: str | None
 ) -> str | None:
-    """The heading that was asked for, or else the one that plainly names groups. `labels` are those of `rows`."""
+    """The heading that was asked for, or else one that plainly names groups. `labels` are for `rows`."""
     if asked == NO_GROUPS:
         return None
     if asked is not None:
