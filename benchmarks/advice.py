@@ -11,18 +11,18 @@ from html import unescape
 from typing import NamedTuple
 
 import numpy as np
+from loading import load_classes
 from processes import print_heading, print_row
 from recipe import SMALL, arrays
 
 import cnnspec
-from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
 from cnnspec.language.diagnostics import apply_edits
 from cnnspec.tasks.classification.advice import advice
 from cnnspec.tasks.classification.verdict import fitness
 from cnnspec.training.plan import make_plan
 from cnnspec.training.reporter import Reporter
-from cnnspec.training.reporting import summary_of
+from cnnspec.training.finish import summary_of
 from cnnspec.training.request import Request
 
 NARROW = "conv 2 3 relu; pool max 2; conv 4 3 relu; pool max 4; dense classes softmax"
@@ -53,8 +53,8 @@ def data_of(case, on_test):
     kept = ~np.isin(y, case.rare) | (np.arange(len(y)) % 20 == 0)
     if on_test:
         found = survey(case.data)
-        test = load(found, found.shape, validation=0).test
-        held_out = test.take(np.arange(len(test))), test.labels
+        test = load_classes(found, found.shape, validation=0).test
+        held_out = test.take(np.arange(len(test))), test.targets
     return (x[kept], y[kept]), held_out
 
 
@@ -62,7 +62,7 @@ def follow(case, data, seed):
     """The verdict, the first advice, and the accuracy before and after it."""
     settings = case.settings | {"seed": seed}
     before = cnnspec.train(case.spec, data, **settings)
-    plan = make_plan(Request.of(case.spec, data, settings), Reporter())
+    plan = make_plan(Request.of(case.spec, data, settings))
     outcome = summary_of(plan, before)
     first = advice(outcome)[0]
     after = cnnspec.train(apply_edits(case.spec, first.edits), data, **(settings | first.settings))

@@ -2,9 +2,9 @@
 
 import statistics
 
+from loading import load_classes
 from processes import SPECS, print_heading, print_row
 
-from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
 from cnnspec.runtime.backends.device import find_device
 from cnnspec.training.loop import TrainingLoop
@@ -17,11 +17,11 @@ SAMPLES, ROUNDS = 4800, 9
 
 
 def fitting(block):
-    train = load(survey("cifar10"), (32, 32, 3)).train
-    x, y = train.take(range(SAMPLES)), train.labels[:SAMPLES]
+    train = load_classes(survey("cifar10"), (32, 32, 3)).train
+    x, y = train.take(range(SAMPLES)), train.targets[:SAMPLES]
     settings = {"augment": block, "validation": 0, "epochs": ROUNDS + 1}
     request = Request.of(SPECS / "cifar10-three-conv.cnn", ((x, y), (x[:10], y[:10])), settings)
-    return TrainingLoop(make_plan(request, Reporter()), find_device())
+    return TrainingLoop(make_plan(request), find_device())
 
 
 def main():

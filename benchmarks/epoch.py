@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 from peers.nets import NETS, REFERENCE
+from loading import load_classes
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 import cnnspec
-from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
 
 
@@ -32,8 +32,8 @@ def matrix_product_peak():
 
 def write_data(net, path):
     found = survey(net.data)
-    train = load(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
-    x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.labels[: net.samples]
+    train = load_classes(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
+    x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.targets[: net.samples]
     np.savez(path, x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
 
 

@@ -6,10 +6,10 @@ Target: never worse beyond noise, and never diverging. Scores are on validation 
 import argparse
 
 import numpy as np
+from loading import load_classes
 from processes import print_heading, print_row
 
 import cnnspec
-from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
 
 SMALL = "conv 16 3 relu; pool max 2; conv 32 3 relu; pool max 2; dense 64 relu; dense classes softmax"
@@ -48,8 +48,8 @@ PAIRS = {
 
 def arrays(name, samples):
     found = survey({"numbers": "mnist", "pets": "cifar10"}.get(name, name))
-    train = load(found, found.shape, validation=0).train
-    x, y = train.take(np.arange(len(train))), train.labels
+    train = load_classes(found, found.shape, validation=0).train
+    x, y = train.take(np.arange(len(train))), train.targets
     if name == "numbers":
         x, y = np.concatenate([x[0::2], x[1::2]], axis=2), 10 * y[0::2] + y[1::2]
     if name == "pets":

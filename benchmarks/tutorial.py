@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from loading import load_classes
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
-from cnnspec.data.dataset import load
 from cnnspec.data.info import survey
 
 # The command's own path, with a clock on it. Its first report of progress comes after some dozens of steps.
@@ -33,9 +33,9 @@ print(json.dumps(times))
 
 
 def write_data(path):
-    dataset, arrays = load(survey("cifar10"), (32, 32, 3)), {}
+    dataset, arrays = load_classes(survey("cifar10"), (32, 32, 3)), {}
     for key, split in (("train", dataset.train), ("val", dataset.validation), ("test", dataset.test)):
-        arrays |= {f"x_{key}": split.take(np.arange(len(split))), f"y_{key}": split.labels}
+        arrays |= {f"x_{key}": split.take(np.arange(len(split))), f"y_{key}": split.targets}
     np.savez(path, **arrays)
 
 

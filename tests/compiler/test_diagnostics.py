@@ -8,7 +8,7 @@ import cnnspec
 from cnnspec.compiler.editing import fix
 from cnnspec.compiler.spec import Options
 from cnnspec.language.diagnostics import apply_edits
-from cnnspec.tasks.classification.head import classifier_head
+from cnnspec.tasks.classification.head import head_errors, head_of
 
 ERRORS = """
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99
@@ -146,9 +146,7 @@ def test_warnings(code, help, marked):
 
 @cases(FOR_TEN_CLASSES)
 def test_what_does_not_suit_the_data(code, help, marked):
-    with pytest.raises(cnnspec.SpecError) as raised:
-        classifier_head(cnnspec.parse(unmarked(marked)), 10)
-    assert_one(raised.value.diagnostics, "error", code, help, marked)
+    assert_one(head_errors(cnnspec.parse(unmarked(marked)), 10), "error", code, help, marked)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +158,8 @@ def test_what_does_not_suit_the_data(code, help, marked):
     ],
 )
 def test_heads(text, classes, head):
-    assert classifier_head(cnnspec.parse(text), classes) == head
+    network = cnnspec.parse(text)
+    assert not head_errors(network, classes) and head_of(network) == head
 
 
 @pytest.mark.parametrize(

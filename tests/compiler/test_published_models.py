@@ -3,7 +3,7 @@
 import pytest
 
 import cnnspec
-from cnnspec.tasks.classification.head import classifier_head
+from cnnspec.tasks.classification.head import head_errors
 
 SPECTROGRAM_MOBILENET = """
     input 128x862x1
@@ -98,6 +98,6 @@ def test_a_good_model_has_its_published_counts_and_no_false_alarm(name):
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_faulty_model_is_refused_at_its_line(name):
     code, text = FAULTY[name]
-    with pytest.raises(cnnspec.SpecError) as refusal:
-        classifier_head(cnnspec.parse(text), classes=2)
-    assert [(error.code, error.line) for error in refusal.value.diagnostics] == [(code, 2)]
+    result = cnnspec.check(text)
+    errors = head_errors(result.network, 2) if result.network else result.errors
+    assert [(error.code, error.line) for error in errors] == [(code, 2)]

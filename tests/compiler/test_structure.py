@@ -84,10 +84,10 @@ def test_receptive_field(text, field):
 def test_input_and_classes():
     network = cnnspec.parse("let w = 1; conv w 3 relu; dense classes", set={"w": 2})
     assert (network.input_shape, network.input_assumed, network.classes_assumed) == ((32, 32, 3), True, True)
-    bound = network.bind(input=(9, 4), classes=3)
+    bound = cnnspec.parse("let w = 2; conv w 3 relu; dense classes", input=(9, 4), classes=3)
     assert [node.output_shape for node in bound.layers] == [(7, 2), (14,), (3,)]
     assert not (bound.input_assumed or bound.classes_assumed)
-    assert cnnspec.parse("input 5; relu").bind(input="8x8x1").input_shape == (5,)
+    assert cnnspec.parse("input 5; relu", input="8x8x1").input_shape == (5,)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_circular_use(project):
 
 
 def test_the_resolved_spec_stands_alone(project):
-    network = cnnspec.load(project / "nets/net.cnn", set={"width": "(2 * 3)"}).bind(input="8x8x1", classes=3)
+    network = cnnspec.load(project / "nets/net.cnn", set={"width": "(2 * 3)"}, input="8x8x1", classes=3)
     train, augment = TrainSettings(data='a "b"', optimizer=Choice("adam", {"lr": 1 / 3})), Augment(shift=1)
     text = resolved_text(network, train, augment)
     again = cnnspec.parse(text, input="9x9x9", classes=9)
@@ -179,6 +179,6 @@ def test_threads_can_check_at_once():
 
 
 def test_a_network_and_an_error_can_cross_to_another_process():
-    assert pickle.loads(pickle.dumps(cnnspec.parse("let w = 2; dense w"))).bind(input=3).total_params == 8
+    assert pickle.loads(pickle.dumps(cnnspec.parse("let w = 2; dense w", input=3))).total_params == 8
     error = cnnspec.SpecError(cnnspec.check("cnov").diagnostics)
     assert str(pickle.loads(pickle.dumps(error))) == str(error)

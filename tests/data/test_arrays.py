@@ -8,6 +8,7 @@ from cnnspec.data import storage as rows
 from cnnspec.data.info import survey
 from cnnspec.data.readers.named import CLASS_NAMES, data_folder
 from cnnspec.errors import DataError
+from cnnspec.tasks.classification.labels import classes_of
 from tests.data.files import loaded, noise, pairs, said
 
 X = noise(0, (30, 8, 8, 3))
@@ -205,8 +206,8 @@ def test_a_named_set_is_downloaded_once_and_has_class_names():
 
     found = [survey("cifar100", download=download) for _ in range(2)][-1]
     assert calls == ["cifar100"]
-    assert found.classes[::33] == ("apple", "forest", "raccoon", "worm")
-    assert list(CLASS_NAMES["cifar100"]) == sorted(set(found.classes)) and len(found.classes) == 100
+    assert classes_of(found)[::33] == ("apple", "forest", "raccoon", "worm")
+    assert list(CLASS_NAMES["cifar100"]) == sorted(set(classes_of(found))) and len(classes_of(found)) == 100
 
 
 def test_a_set_that_cannot_be_had_says_where_to_put_it():

@@ -4,7 +4,8 @@ import pytest
 
 from cnnspec.data.info import survey
 from cnnspec.errors import DataError
-from tests.data.files import contents, loaded, said, write_folders, write_image
+from cnnspec.tasks.classification.labels import classes_of
+from tests.data.files import contents, loaded, said, targets_of, write_folders, write_image
 
 PETS = ("cat", "dog")
 
@@ -38,9 +39,9 @@ PETS = ("cat", "dog")
 )
 def test_splits_are_splits_and_classes_are_classes(tmp_path, folders, classes, counts):
     found = survey(write_folders(tmp_path, folders))
-    assert (found.classes, list(found.counts.values())) == (classes, counts)
+    assert (classes_of(found), list(found.counts.values())) == (classes, counts)
     for split, files in found.samples.items():
-        for name, label in zip(files.names, found.labels[split], strict=True):
+        for name, label in zip(files.names, targets_of(found).values[split], strict=True):
             assert classes[label] in name.lower().split("/")
 
 

@@ -81,12 +81,12 @@ def test_a_patient_stays_on_one_side(tmp_path, form, labels):
 )
 def test_which_heading_plainly_names_groups(headings, chosen):
     columns = {key: list(map(str, PATIENTS)) for key in headings}
-    assert group_column(columns, PATIENTS % 2, None) == chosen
+    assert group_column(columns, PATIENTS % 2, np.arange(len(PATIENTS)), None) == chosen
 
 
 def test_a_column_that_restates_the_label_or_never_repeats_is_no_group():
     columns = {"person": list(map(str, PATIENTS)), "subject_id": list(map(str, range(120)))}
-    assert group_column(columns, PATIENTS, None) is None
+    assert group_column(columns, PATIENTS, np.arange(len(PATIENTS)), None) is None
 
 
 def test_the_user_can_name_the_column_or_none():

@@ -8,14 +8,16 @@ from tests.data.files import loaded, write_folders
 LOAD = """
 import sys, time
 from cnnspec.data.dataset import load
-from cnnspec.data.survey import survey
+from cnnspec.data.info import survey
+from cnnspec.tasks.binding import Binding
 
 def progress(label, done, total):
     if sys.argv[2] == "stall":
         print("decoding", flush=True)
         time.sleep(60)
 
-dataset = load(survey(sys.argv[1]), (5, 5, 3), progress=progress)
+found = survey(sys.argv[1])
+dataset = load(found, Binding.of(found).task.encode(found), (5, 5, 3), progress=progress)
 assert not {"keras", "tensorflow", "jax"} & set(sys.modules)
 print(dataset.fingerprint, dataset.train.take(range(len(dataset.train))).sum())
 """

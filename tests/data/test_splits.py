@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from rich.console import Console
 
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.data.info import survey
 from cnnspec.report.data_summary import data_summary, data_table
+from cnnspec.tasks.binding import Binding
 from tests.data.files import loaded, noise, said, write_folders
 
 X = noise(0, (400, 6, 6))
@@ -20,7 +22,7 @@ def members(split):
 
 def test_validation_is_stratified_and_seeded():
     first, again, other = (loaded(((X, Y), (noise(1, (9, 6, 6)), Y[:9])), seed=seed) for seed in (0, 0, 1))
-    assert np.bincount(first.validation.labels).tolist() == [30, 10] and len(first.train) == 360
+    assert np.bincount(first.validation.targets).tolist() == [30, 10] and len(first.train) == 360
     assert members(first.validation) == members(again.validation) != members(other.validation)
     assert loaded((X, Y), validation=0).validation is None
 
@@ -28,7 +30,7 @@ def test_validation_is_stratified_and_seeded():
 def test_the_held_out_test_part_depends_on_no_setting():
     first, other = loaded((X, Y)), loaded((X, Y), (9, 9, 3), seed=5, validation=0.3)
     assert first.test.positions.tolist() == other.test.positions.tolist()
-    assert np.bincount(first.test.labels).tolist() == [45, 15] and "60 samples are held out" in said(first)
+    assert np.bincount(first.test.targets).tolist() == [45, 15] and "60 samples are held out" in said(first)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -39,7 +41,7 @@ def test_copies_stay_together_and_nothing_is_lost(picks, seed, share):
     splits = [split for split in (dataset.train, dataset.validation, dataset.test) if split]
     assert sum(map(len, splits)) == len(picks)
     assert sum(len(members(split)) for split in splits) == len(set(picks))
-    assert set(dataset.train.labels) == {0, 1, 2}
+    assert set(dataset.train.targets) == {0, 1, 2}
 
 
 def test_tiny_data_is_all_trained_on():
@@ -53,7 +55,8 @@ def test_the_summary_counts_and_names_what_is_wrong(tmp_path):
     write_folders(tmp_path, "train/dog test/dog", count=3)
     Image.open(tmp_path / "train/dog/0.png").save(tmp_path / "test/dog/copy.bmp")
     (tmp_path / "train/dog/bad.jpg").touch()
-    summary = json.loads(json.dumps(data_summary(survey(tmp_path))))
+    found = survey(tmp_path)
+    summary = json.loads(json.dumps(data_summary(found, Binding.of(found).task, None, TrainSettings())))
     assert summary["class_counts"] == {"train": {"[red]cat": 12, "dog": 3}, "test": {"[red]cat": 0, "dog": 4}}
     assert summary["unreadable"] == [{"path": "train/dog/bad.jpg", "reason": "empty file"}]
     assert summary["shared"] == [{"splits": ["train", "test"], "samples": ["test/dog/copy.bmp"]}]

@@ -5,6 +5,7 @@ import pytest
 
 from cnnspec.data.info import survey
 from cnnspec.errors import DataError
+from cnnspec.tasks.classification.labels import classes_of
 from tests.data.files import contents, loaded, noise, pairs, said, write_folders, write_image
 
 PIXELS = noise(0, (30, 36))
@@ -139,7 +140,7 @@ def test_each_table_takes_the_images_of_its_own_split(tmp_path):
             )
         )
     found = survey(tmp_path)
-    assert found.classes == ("cat", "dog") and list(found.missing) == ["3.png"]
+    assert classes_of(found) == ("cat", "dog") and list(found.missing) == ["3.png"]
     assert found.samples["test"].names == ["test/0.png", "test/1.png", "test/2.png"]
 
 
@@ -147,7 +148,7 @@ def test_a_table_that_is_not_about_labels_leaves_class_folders_alone(tmp_path):
     for name in ("cat/a", "cat/b", "dog/c", "dog/d"):
         write_image(tmp_path / f"{name}.png")
     (tmp_path / "credits.csv").write_text("file,author\na.png,Ann\nb.png,Bo\nc.png,Ann\nd.png,Bo\n")
-    assert survey(tmp_path).classes == ("cat", "dog")
+    assert classes_of(survey(tmp_path)) == ("cat", "dog")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from cnnspec.cli.main import main
 from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.errors import MissingExtraError
 from cnnspec.exporting import export as exporting
+from cnnspec.exporting.formats import FORMATS
 from cnnspec.runtime import exporters
 from cnnspec.runtime.framework import keras
 
@@ -48,7 +49,7 @@ RUNTIMES = {
 @pytest.mark.parametrize("to", RUNTIMES)
 def test_a_run_gives_the_same_outputs_from_raw_pixels(to, run, data, tmp_path, capfd):
     images = np.load(data)["x_test"][:7].astype("float32")
-    done = cnnspec.export(run.folder, tmp_path / f"model{exporting.SUFFIXES[to]}", to=to)
+    done = cnnspec.export(run.folder, tmp_path / f"model{FORMATS[to].suffix}", to=to)
     assert capfd.readouterr() == ("", "")
     assert list(tmp_path.iterdir()) == [done.path]
     assert "from 0 to 255" in done.notes[0]

@@ -20,7 +20,7 @@ from cnnspec.compiler.vocabulary import keywords
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source
 from cnnspec.layers.registry import BUILT_IN
-from cnnspec.tasks.classification.head import classifier_head
+from cnnspec.tasks.classification.head import head_errors
 
 SEEDS = [
     *(path.read_text("utf-8") for path in sorted((Path(__file__).parents[2] / "specs").glob("*-small.cnn"))),
@@ -92,8 +92,7 @@ def exercise(text):
         read_header(text)
     if network := result.network:
         network.summary()
-        with suppress(cnnspec.SpecError):
-            classifier_head(network, 10)
+        assert all(error.render() for error in head_errors(network, 10))
         assert meaning(cnnspec.check(resolved_text(network, network.train, network.augment))) == meaning(
             result
         )

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import cnnspec
-from cnnspec.report.notebook_html import bar_html, network_html, run_html
-from cnnspec.tasks.classification.scores import score
+from cnnspec.drawing.html import network_html, render
+from cnnspec.report.run_page import run_notebook_html
+from cnnspec.tasks.classification.task import Classification
+from tests.report.outcomes import score
 
 SPECS = Path(__file__).parents[2] / "specs"
 MARKUP = "<img src=x>"
@@ -37,13 +39,13 @@ def test_of_many_classes_the_weakest_are_shown():
     labels = np.arange(100)
     guesses = np.where(labels >= 90, 0, labels)
     scores = score(labels, np.eye(100)[guesses], [str(label) for label in labels])
-    html = run_html(HISTORY, scores, "", None)
+    html = run_notebook_html(Classification(()), HISTORY, scores, "", None)
     assert first_cells(html)[:11] == [*map(str, range(90, 100)), "0"]
     assert "The weakest 20 of 100 classes" in html
 
 
 def test_a_run_without_test_or_validation_data():
-    html = run_html(HISTORY, None, "dense 2", None)
+    html = run_notebook_html(Classification(()), HISTORY, None, "dense 2", None)
     assert "Not tested" in html and "validation" not in html
     assert html.count("<polyline") == 2
 
@@ -53,7 +55,7 @@ def test_users_text_stays_text():
     scores = score(np.arange(2), np.eye(2), [MARKUP, "b"])
     for html in (
         network_html(warned),
-        run_html(HISTORY, scores, MARKUP, Path(MARKUP)),
-        bar_html(MARKUP, 0, ""),
+        run_notebook_html(Classification(()), HISTORY, scores, MARKUP, Path(MARKUP)),
+        render("report/progress.html", lines=(), label=MARKUP, share=0, figures=""),
     ):
         assert "<img" not in html and "&lt;img src=x&gt;" in html

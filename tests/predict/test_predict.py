@@ -108,7 +108,7 @@ def test_pixels_reach_the_model_on_the_scale_it_was_trained_on(trained, tmp_path
     brightness = keras.Sequential([keras.Input((192,)), keras.layers.Dense(1, kernel_initializer="ones")])
     brightness.set_weights([np.full((192, 1), 1 / 192 / peak), np.zeros(1)])
     card = replace(
-        trained.run.card,
+        trained.run.trained.card,
         classes=("dark", "light"),
         head="sigmoid",
         input_shape=(192,),
@@ -132,7 +132,7 @@ def test_a_model_that_holds_code_is_refused(trained, tmp_path):
     keras.Sequential(layers).save(tmp_path / "a.keras")
     with pytest.raises(RunError, match="not saved by `cnnspec train`"):
         cnnspec.predict(tmp_path / "a.keras", trained.pixels)
-    add_card(tmp_path / "a.keras", trained.run.card)
+    add_card(tmp_path / "a.keras", trained.run.trained.card)
     with pytest.raises(RunError, match=r"cannot be opened.*[Ll]ambda"):
         cnnspec.predict(tmp_path / "a.keras", trained.pixels)
 

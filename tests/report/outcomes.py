@@ -4,10 +4,10 @@ import numpy as np
 
 import cnnspec
 from cnnspec.compiler.settings.values import Augment
-from cnnspec.report.pictures import FirstLayer
-from cnnspec.report.run_page import run_page
+from cnnspec.report.run_page import FirstLayer, run_page
+from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.scores import Answers
-from cnnspec.tasks.run_summary import RunSummary
+from cnnspec.tasks.classification.task import Classification
 from tests.data.files import loaded, noise
 
 HOSTILE = [
@@ -17,6 +17,10 @@ HOSTILE = [
     "\udcff\x1b[31m猫",
 ]
 SOUND = [(0.8, 0.8, 0.5), (0.93, 0.92, 0.3), (0.94, 0.93, 0.3)]
+
+
+def score(labels, probabilities, classes):
+    return Answers.of(labels, [probabilities]).scores(classes)
 
 
 def summary_of(
@@ -35,7 +39,7 @@ def summary_of(
         | ({"val_loss": val_loss, "val_accuracy": val_accuracy} if dataset.validation else {})
         for number, (accuracy, val_accuracy, val_loss) in enumerate(epochs, 1)
     ]
-    truth, count = dataset.test.labels, len(dataset.classes)
+    truth, count = dataset.test.targets, len(dataset.classes)
     guesses = (truth + (np.arange(len(truth)) % 4 == 0)) % count
     probabilities = np.eye(count)[guesses] * 0.9 + 0.1 / count
     network = cnnspec.parse(spec, input=shape, classes=count)
@@ -46,7 +50,9 @@ def summary_of(
 
 
 def page_of(**options):
-    outcome, answers = summary_of(**options)
+    outcome, _ = summary_of(**options)
     shape = outcome.dataset.shape
     first = FirstLayer("conv", noise(1, (4, *shape)) - 128.0, noise(2, (4, *shape[:-1], 1)) / 1.0)
-    return run_page(outcome, "# </pre><script>alert(3)</script>", answers, first)
+    return run_page(
+        Classification(outcome.dataset.classes), outcome, "# </pre><script>alert(3)</script>", first
+    )

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.artifacts.card import probabilities
 from cnnspec.tasks.classification.confusion import commonest_confusions, confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
-from cnnspec.tasks.classification.scores import Answers, Scores, score
+from cnnspec.tasks.classification.scores import Answers, ClassificationScores
+from tests.report.outcomes import score
 
 
 def test_scores_worked_by_hand():
@@ -32,7 +32,7 @@ def test_json_reads_back(classes, form):
     np.add.at(expected, (labels, given.argmax(1)), 1)
     scores = Answers.of(labels, np.array_split(given, 7)).scores([str(n) for n in range(classes)])
     saved = json.loads(json.dumps(scores.to_json()))
-    read = Scores.from_json(saved)
+    read = ClassificationScores.from_json(saved)
     assert isinstance(saved["confusion"], form) and read.to_json() == saved
     assert np.array_equal(read.confusion, expected)
     assert read.loss == pytest.approx(-np.log(given[np.arange(500), labels]).mean())
@@ -50,7 +50,9 @@ def test_ten_thousand_classes_need_no_square_array():
     batches = (np.float32(part[:, None] == labels) for part in np.split(guesses, 200))
     tracemalloc.start()
     try:
-        scores = Scores.from_json(Answers.of(labels, batches).scores(labels.astype(str)).to_json())
+        scores = ClassificationScores.from_json(
+            Answers.of(labels, batches).scores(labels.astype(str)).to_json()
+        )
         matrix, commonest = confusion_matrix(scores), commonest_confusions(scores, 1)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
@@ -77,4 +79,4 @@ def test_predictions_rank_equal_classes_in_order(top):
     ],
 )
 def test_every_head_gives_probabilities(outputs, head):
-    assert np.allclose(probabilities(np.array([outputs]), head), [[0.25, 0.75]], atol=1e-4)
+    assert np.allclose(Classification((), head)._probabilities(np.array([outputs])), [[0.25, 0.75]], atol=1e-4)

@@ -8,7 +8,7 @@ import cnnspec
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.language.diagnostics import apply_edits
 from cnnspec.tasks.classification.advice import advice
-from cnnspec.tasks.classification.verdict import findings, fitness
+from cnnspec.tasks.classification.verdict import fitness, verdict
 from cnnspec.training.request import Request
 from tests.report.outcomes import SOUND, summary_of
 
@@ -85,7 +85,7 @@ def test_all_advice_can_be_followed_and_changes_the_run(train, samples):
 def test_overfitting_is_seen_after_the_epoch_that_early_stopping_kept():
     outcome = replace(run_of(OVERFITTING, "epochs 50; early_stop patience=2"), kept_epoch=1)
     assert fitness(outcome) == "overfitting"
-    assert "after 3 of 50 epochs, and kept epoch 1" in findings(outcome)[-1]
+    assert "after 3 of 50 epochs, and kept epoch 1" in verdict(outcome)[-1]
 
 
 def test_a_rising_loss_is_no_overfitting_where_confidence_is_set_otherwise():
@@ -97,7 +97,7 @@ def test_a_rising_loss_is_no_overfitting_where_confidence_is_set_otherwise():
 
 def test_dropout_explains_a_low_training_accuracy():
     outcome = run_of([(0.8, 0.93, 0.3)] * 3, net="conv 4 3 relu; dropout 0.5; dense classes")
-    assert fitness(outcome) == "sound" and "with dropout on" in findings(outcome)[-1]
+    assert fitness(outcome) == "sound" and "with dropout on" in verdict(outcome)[-1]
 
 
 def test_22_validation_samples_show_only_a_very_wide_gap():
@@ -105,8 +105,8 @@ def test_22_validation_samples_show_only_a_very_wide_gap():
     assert narrow.validation_samples == 22
     assert (fitness(narrow), fitness(wide)) == ("undecided", "overfitting")
     assert fitness(run_of([(0.9, 17 / 22, 0.5)] * 3, samples=260)) == "undecided"
-    assert re.search("too small.* 22 samples.* 85% to 100%", findings(narrow)[-1])
-    assert "too small" in findings(wide)[-1] and "early_stop" not in words(wide)
+    assert re.search("too small.* 22 samples.* 85% to 100%", verdict(narrow)[-1])
+    assert "too small" in verdict(wide)[-1] and "early_stop" not in words(wide)
 
 
 def test_the_recipe_is_never_turned_off_by_an_optimizer():
@@ -144,7 +144,7 @@ def test_no_edit_breaks_a_budget_or_lowers_dropout():
 
 def test_accuracy_is_set_against_the_majority_baseline():
     balanced, _ = summary_of()
-    assert re.search(r"75\.0%.* 300 test.*69\.8% to 79\.6%.*is clearly better.*50\.0%", findings(balanced)[0])
+    assert re.search(r"75\.0%.* 300 test.*69\.8% to 79\.6%.*is clearly better.*50\.0%", verdict(balanced)[0])
     lopsided, _ = summary_of(names=["cat"] * 9 + ["dog"], validation=0)
-    assert "worse than" in findings(lopsided)[0] and "class_weight balanced" in words(lopsided)
-    assert "cannot be judged" in findings(lopsided)[-1]
+    assert "worse than" in verdict(lopsided)[0] and "class_weight balanced" in words(lopsided)
+    assert "cannot be judged" in verdict(lopsided)[-1]

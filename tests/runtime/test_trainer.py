@@ -13,6 +13,7 @@ from cnnspec.runtime.build import build_model
 from cnnspec.runtime.framework import keras, seeded
 from cnnspec.runtime.muon import orthogonalize
 from cnnspec.runtime.trainer import Job, Trainer, shard_count
+from cnnspec.tasks.classification.task import Classification
 
 BATCH, SAMPLES = 16, 41
 
@@ -26,13 +27,14 @@ def problem(network, classes):
     x = generator.normal(size=(SAMPLES, *network.input_shape)).astype("float32")
     y = generator.integers(classes, size=SAMPLES).astype("int32")
     mask = (np.arange(3 * BATCH) < SAMPLES).reshape(3, BATCH).astype("float32")
-    chunk = {"samples": padded(x), "labels": padded(y), "mask": mask}
+    chunk = {"samples": padded(x), "targets": padded(y), "mask": mask}
     return x, y, chunk
 
 
 def trainer_for(network, head, optimizer, cores=2, **options):
     # A large count of multiply-adds, so that these small nets are sharded as real ones are.
-    job = Job(lower(network), head, 10**8, BATCH, SAMPLES, parse_setting("optimizer", optimizer), **options)
+    task = Classification((), head)
+    job = Job(lower(network), task, 10**8, BATCH, SAMPLES, parse_setting("optimizer", optimizer), **options)
     return Trainer(job, find_device(), cores)
 
 
@@ -40,7 +42,7 @@ def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **optio
     network = cnnspec.parse(spec)
     x, y, chunk = problem(network, max(2, *network.output_shape))
     trainer = trainer_for(network, head, optimizer, **options)
-    sample_weight = np.float32(class_weight)[chunk["labels"]] * chunk["mask"]
+    sample_weight = np.float32(class_weight)[chunk["targets"]] * chunk["mask"]
     totals = trainer.train(
         chunk | {"sample_weight": sample_weight, "augment_params": {}, "rate": np.ones(3, "float32")}
     )
@@ -53,7 +55,7 @@ def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **optio
     weights = np.float32(class_weight)[y]
     history = model.fit(x, targets, BATCH, shuffle=False, verbose=0, sample_weight=weights).history
     for ours, theirs in zip(
-        trainer.model_with(trainer.final_weights()).get_weights(), model.get_weights(), strict=True
+        trainer.model_with(trainer.weights(settled=True)).get_weights(), model.get_weights(), strict=True
     ):
         np.testing.assert_allclose(ours, theirs, atol=2e-5, rtol=1e-3)
     assert totals[1] / SAMPLES == pytest.approx(history["accuracy"][0])

@@ -9,7 +9,7 @@ import optuna
 import pytest
 
 import cnnspec
-from cnnspec.artifacts.folder import Checkpoint
+from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.sweeps.runner import Runner
 
 SPEC = """
@@ -50,7 +50,7 @@ class Script:
                 self.history.append({"epoch": epoch, **figures, "seconds": 1})
 
             def checkpoint(self):
-                return Checkpoint(self.history, [], [])
+                return Checkpoint(self.history, {}, {})
 
             def restore(self, checkpoint):
                 self.history = checkpoint.history

@@ -9,12 +9,17 @@ from PIL import Image, ImageDraw
 
 from cnnspec.data.decoding import decode, encoding_for
 from cnnspec.data.info import survey
+from tests.data.files import targets_of
 
 
 def split_of(source, shape=None):
     found = survey(source)
     return decode(
-        found, encoding_for(found, shape or found.shape, "stretch"), found.classes, None, settle_scale=True
+        found,
+        encoding_for(found, shape or found.shape, "stretch"),
+        targets_of(found),
+        None,
+        settle_scale=True,
     ).splits["train"]
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import cnnspec
 from cnnspec.compiler.lower import lower
-from cnnspec.tasks.classification.calibration import last_weighted_steps
+from cnnspec.tasks.classification.calibration import score_weights
 from tests.data.files import noise, write_folders, write_image
 from tests.training.running import SPEC, blobs
 from tests.training.test_plan import plan
@@ -92,7 +92,9 @@ def test_only_a_rescale_of_the_input_replaces_scaling():
     ],
 )
 def test_the_weights_that_scale_the_scores(ending, steps):
-    assert last_weighted_steps(lower(cnnspec.parse(f"input 4x4x3; {ending}"))) == steps
+    program = lower(cnnspec.parse(f"input 4x4x3; {ending}"))
+    paths = {weight.rpartition("/")[0] for weight in score_weights(program)}
+    assert [step.name for step in program.steps if step.path in paths] == steps
 
 
 @pytest.mark.parametrize("ending", ["dense 2 softmax", "dense 1"])
@@ -131,7 +133,7 @@ def test_training_scores_the_pixels_that_predict_gets(memorized):
     run = memorized[0]
     test = plan(run.spec, None).dataset.test
     found = cnnspec.predict(run, [run.folder.parent / "data" / test.name(i) for i in range(len(test))])
-    assert -np.log(found.probabilities[range(len(test)), test.labels]).mean() == pytest.approx(
+    assert -np.log(found.probabilities[range(len(test)), test.targets]).mean() == pytest.approx(
         run.test_loss, 1e-5
     )
 

@@ -6,17 +6,19 @@ import pytest
 import cnnspec
 from cnnspec.artifacts.folder import fresh_folder
 from cnnspec.compiler.settings.reading import parse_setting
-from cnnspec.compiler.settings.values import Augment, EarlyStop
-from cnnspec.training.batches import BatchLoader, balanced_weights
+from cnnspec.compiler.settings.values import Augment, EarlyStop, TrainSettings
+from cnnspec.tasks.classification.task import Classification
+from cnnspec.training.batches import BatchLoader
 from cnnspec.training.history import best_epoch, has_stalled, rates
 from cnnspec.training.plan import make_plan
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
+from tests.data.files import loaded
 from tests.training.running import SPEC, blobs
 
 
 def plan(spec=SPEC, data="digits", set=None, **settings):
-    return make_plan(Request.of(spec, data, settings, set=set), Reporter())
+    return make_plan(Request.of(spec, data, settings, set=set))
 
 
 def test_a_flag_wins_over_the_spec():
@@ -79,7 +81,9 @@ def test_every_sample_is_dealt_once_an_epoch():
 
 
 def test_balanced_weights():
-    assert balanced_weights(np.array([0, 0, 0, 2]), 3)[[0, 2]] == pytest.approx([2 / 3, 2])
+    train = loaded((np.arange(40.0)[:, None], np.repeat([0, 1], [30, 10])), validation=0).train
+    weights = Classification(("0", "1")).sample_weights(train, TrainSettings(class_weight="balanced"))
+    assert np.bincount(train.targets, weights) == pytest.approx([len(train) / 2] * 2)
 
 
 def rows(*losses):
@@ -107,9 +111,9 @@ def test_schedules(schedule, history, expected):
 
 def test_patience_counts_from_the_best_epoch():
     rule = EarlyStop(patience=2, min_delta=0.5)
-    assert best_epoch(rows(5, 3, 2.9), rule) == 2
-    assert not has_stalled(rows(5, 3, 2.9), rule)
-    assert has_stalled(rows(5, 3, 2.9, 2.8), rule)
+    assert best_epoch(rows(5, 3, 2.9), rule, Classification.metrics[0]) == 2
+    assert not has_stalled(rows(5, 3, 2.9), rule, Classification.metrics[0])
+    assert has_stalled(rows(5, 3, 2.9, 2.8), rule, Classification.metrics[0])
 
 
 def test_numbered_folders_count_on_from_the_highest(tmp_path):

@@ -109,7 +109,7 @@ from cnnspec.training.reporter import Reporter
 spec = "conv 8 3 bn tanh; pool avg 2; dense 16 tanh; dense classes softmax"
 spec += "; augment { flip; rotate 9; cutout 2; noise 0.02 }"
 device = find_device()
-fitting = TrainingLoop(make_plan(Request.of(spec, "digits", {"epochs": 2, "batch": 128}), Reporter()), device)
+fitting = TrainingLoop(make_plan(Request.of(spec, "digits", {"epochs": 2, "batch": 128})), device)
 generator, state = np.random.default_rng(0), fitting.trainer.state
 weights = [generator.normal(0, 0.2, w.shape).astype("float32") for w in state.weights]
 fitting.trainer.state = state._replace(weights=weights)

@@ -13,7 +13,6 @@ import pytest
 import cnnspec
 from cnnspec.artifacts.folder import RunFolder
 from cnnspec.runtime.framework import keras
-from cnnspec.training import reporting
 from cnnspec.training.reporter import Reporter
 from tests.training.running import SPEC, assert_same_weights, blobs
 
@@ -209,7 +208,7 @@ def test_no_export_lands_on_a_trained_model(run):
 
 
 def test_a_broken_report_does_not_cost_the_model(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(reporting, "write_report", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("cnnspec.training.finish.run_page", lambda *_, **__: 1 / 0)
     cnnspec.train(SPEC, blobs(), epochs=2, out=tmp_path, progress=True, tensorboard=True)
     assert "The report could not be written" in capsys.readouterr().out
     assert cnnspec.open_run(tmp_path).test_accuracy is not None
