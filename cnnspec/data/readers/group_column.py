@@ -1,6 +1,7 @@
 """Finds the column that says which samples belong together: those of one patient, video or the like."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,29 +14,66 @@ NO_GROUPS = "none"
 # Widest first: a patient has several studies, and a study several slides.
 _UNITS = (
     "group",
-    "patient|subject|subj|participant|person|individual|speaker|writer|user|donor|animal|case|pid",
+    "patient|subject|subj|participant|person|individual|speaker|writer|user|donor|animal|case|pid|mrn|mouse",
     "study|exam|session|video|movie|clip|recording|record|scene|sequence|trial",
     "lesion|slide|wsi|specimen|series|scan",
 )
+_INDIVIDUALS = 1
+# These may as well name a study arm, an annotator or a first, second and third visit.
+_AMBIGUOUS = ("group", "user", "case", "study", "exam", "session", "scene", "sequence", "series", "trial")
 _ID_WORDS = ("id", "ids", "uid", "uuid", "no", "nr", "num", "number", "name", "code", "key", "idx", "index")
+# These leave the unit as it is: `anon_patient`, `video_file`.
+_QUALIFIERS = (
+    "anon|anonymous|anonymised|anonymized|hash|hashed|source|src|orig|original|parent|file|filename|path"
+)
 # Any other `…_id` counts if it has this many values; with fewer it is a kind of thing, such as a camera.
 _FEWEST_IDS = 20
+# What an ambiguous column needs to win over a narrower one.
+_ENOUGH_GROUPS = 10
 
 
-def _precedence(heading: str) -> int | None:
-    """Lower for a wider unit; `len(_UNITS)` for any other id; None for other headings (`patient_age`)."""
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    heading: str
+    unit: str
+    place: int
+    values: Array
+    count: int
+
+    def holds(self, other: "_Candidate") -> bool:
+        """Whether each of the other's groups lies within one of these."""
+        known = other.values != ""
+        pairs = set(zip(other.values[known].tolist(), self.values[known].tolist(), strict=True))
+        return len(pairs) == other.count and all(own for _, own in pairs)
+
+    def yields_to(self, other: "_Candidate") -> bool:
+        # A bare `trial` is mostly counted afresh for each person, so its many values prove nothing.
+        is_narrower = other.count > self.count and words_of(other.heading) != ["trial"]
+        is_plain_individual = other.place == _INDIVIDUALS and other.unit not in _AMBIGUOUS
+        if self.unit not in _AMBIGUOUS:
+            return is_narrower and is_plain_individual and not self.holds(other)
+        return (is_narrower or is_plain_individual) and not (
+            self.count >= _ENOUGH_GROUPS and self.holds(other)
+        )
+
+
+def _unit(heading: str) -> tuple[int, str] | None:
+    """The unit's place in `_UNITS` and its name. Any other id comes last; `patient_age` has none."""
     words = [word for word in words_of(heading) if word not in ("instance", "train", "val", "test")]
     is_id = bool(words) and any(word in _ID_WORDS for word in (words[0], words[-1]))
-    nouns = [word for word in words if word not in _ID_WORDS]
+    named = [word for word in words if word not in _ID_WORDS]
+    nouns = [word for word in named if word not in _QUALIFIERS.split("|")]
     spellings = {nouns[-1].removesuffix(end) for end in ("", "s", *_ID_WORDS)} if nouns else set()
     for place, units in enumerate(_UNITS):
-        if spellings & set(units.split("|")) and (len(nouns) == 1 or (is_id and place)):
-            return place
-    return len(_UNITS) if nouns and words[-1] in ("id", "uid", "uuid") else None
+        if (found := spellings & set(units.split("|"))) and (len(nouns) == 1 or (is_id and place)):
+            return place, min(found)
+    return (len(_UNITS), "") if named and words[-1] in ("id", "uid", "uuid") else None
 
 
 def names_a_group(heading: str) -> bool:
-    return _precedence(heading) in range(len(_UNITS))
+    """Whether the heading alone tells. `mouse` may as well head one class of a one-hot table."""
+    unit = _unit(heading)
+    return unit is not None and unit[0] < len(_UNITS) and words_of(heading) != ["mouse"]
 
 
 def group_values(cells: Sequence[str]) -> Array:
@@ -57,8 +95,9 @@ def group_column(
         return asked if asked in matching else matching[0]
     candidates = []
     for heading, cells in columns.items():
-        if (place := _precedence(heading)) is None:
+        if (found := _unit(heading)) is None:
             continue
+        place, unit = found
         values = group_values(cells)[rows]
         known = values != ""
         distinct, numbers = np.unique(values[known], return_inverse=True)
@@ -66,5 +105,6 @@ def group_column(
         # A column that is the same throughout each class only restates the label.
         pairs = np.unique(np.stack([numbers, labels[known]]), axis=1)
         if fewest <= len(distinct) < known.sum() and pairs.shape[1] > len(np.unique(labels[known])):
-            candidates.append((place, len(distinct), heading))
-    return min(candidates)[2] if candidates else None
+            candidates.append(_Candidate(heading, unit, place, values, len(distinct)))
+    candidates.sort(key=lambda each: (each.place, each.count, each.heading))
+    return next((each.heading for each in candidates if not any(map(each.yields_to, candidates))), None)
