@@ -15,6 +15,7 @@ from cnnspec.data.splits.split import Split
 _GAP = 5
 _LARGEST_SHARE_OF_CODES = 0.25
 _FEWEST_LEVELS = 16
+_INTEGER_LIMITS = (255, 32767, 32768, 65535, 2**31)
 # Outside these, a network with Keras's first weights learns slowly or not at all.
 _SMALLEST_DEVIATION, _LARGEST_VALUE = 0.02, 10
 # From this many deviations on, six digits of the mean are too few.
@@ -38,7 +39,9 @@ def measure_spread(dataset: Dataset, find_codes: bool = True) -> Spread:
     is_flattened = len(dataset.shape) == 1 and (encoding.takes_pictures or (encoding.peak or 256) <= 255)
     channels = 1 if is_flattened else dataset.shape[-1]
     values = _by_channel(train.take(train.spread_indices()), channels)
-    codes = _codes(train, values) if find_codes and train.dtype != np.uint8 else []
+    # In an 8-bit picture, 255 is white however dark the rest is.
+    is_picture = train.dtype == np.uint8 and encoding.takes_pictures
+    codes = _codes(train, values) if find_codes and not is_picture else []
     if not any(codes):
         return Spread(values.mean(1, dtype=np.float64), values.std(1, dtype=np.float64))
 
@@ -78,8 +81,9 @@ def _channel_codes(values: Array) -> list[float]:
         is_far = distances > outer[gap]
         far = levels[is_far].tolist()
         # Clipping one value on each side loses nothing. Clipping several could, if they are true signal.
-        is_lossless = max(sum(v < middle for v in far), sum(v > middle for v in far)) == 1
-        is_plain = (is_lossless and len(levels) > _FEWEST_LEVELS) or all(map(_looks_like_a_code, far))
+        others = [value for value in far if not _looks_like_a_code(value)]
+        is_lossless = max(sum(v < middle for v in others), sum(v > middle for v in others)) == 1
+        is_plain = not others or (is_lossless and len(levels) > _FEWEST_LEVELS)
         if is_plain and counts[is_far].sum() <= _LARGEST_SHARE_OF_CODES * len(values):
             return list(far)
     return []
@@ -87,15 +91,16 @@ def _channel_codes(values: Array) -> list[float]:
 
 def _looks_like_a_code(value: float) -> bool:
     size = abs(value)
+    is_repeated_digit = re.match(r"([7-9])\1\1|99\.[09]0?$|99\.99", f"{size:.2f}")
     return (
-        size >= 1e15 or size in (32767, 32768, 65535, 2**31) or bool(re.match(r"([7-9])\1\1", f"{size:.1f}"))
+        size >= 1e15 or size in _INTEGER_LIMITS or value in (-128, -1000, -10_000) or bool(is_repeated_digit)
     )
 
 
 def unit_scaling_suits(dataset: Dataset, spread: Spread) -> bool:
     """Whether dividing by the value of white, if there is one, leaves values that suit a network."""
     if dataset.train.dtype == np.uint8:
-        return True
+        return not spread.codes
     mean, deviation = np.abs(spread.mean) * dataset.value_scale, spread.deviation * dataset.value_scale
     varying = deviation[deviation > 0]
     # Among a vector's many values, some are nearly constant in any data.
