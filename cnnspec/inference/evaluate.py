@@ -1,14 +1,21 @@
 """`cnnspec.evaluate`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from cnnspec.artifacts.card import ModelCard
 from cnnspec.artifacts.trained_model import open_model
 from cnnspec.compiler.settings.reading import parse_value_range
-from cnnspec.data.info import survey
+from cnnspec.data.dataset import fingerprint
+from cnnspec.data.decoding import decode
+from cnnspec.data.info import DatasetInfo, survey
+from cnnspec.data.readers.group_column import NO_GROUPS
 from cnnspec.data.samples import Array, Progress
+from cnnspec.errors import DataError
 from cnnspec.inference.predictor import Predictor
 from cnnspec.inference.scored_split import scoring_split
 from cnnspec.runtime.named_download import download
@@ -24,7 +31,7 @@ class Evaluation:
     """What was scored: `test`, `validation`, `held-out` or `all`."""
     notes: tuple[str, ...]
     trained_on: int
-    """How many of the scored samples the model was trained or validated on."""
+    """How many of the scored samples the model was trained or validated on, or look like such samples."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "scores"), name)
@@ -58,22 +65,42 @@ def evaluate(
     True
     """
     predictor = Predictor(open_model(run))
-    scored = scoring_split(
-        survey(data, download=download), predictor.card, progress, parse_value_range(value_range)
-    )
+    card, found, white = predictor.card, survey(data, download=download), parse_value_range(value_range)
+    scored = scoring_split(found, card, progress, white)
+    seen, exact = scored.seen, scored.seen & np.isin(scored.split.keys, card.seen["key"])
+    if (seen & ~exact).any() and _is_own_test_split(found, card, progress, white):
+        seen = exact
     scores = predictor.score(scored.split, progress)
-    notes = (*scored.notes, *_flattery(scored.seen, scores, predictor.card))
-    return Evaluation(scores, scored.name, notes, int(scored.seen.sum()))
+    notes = (*scored.notes, *_flattery(seen, exact, scores, card))
+    return Evaluation(scores, scored.name, notes, int(seen.sum()))
 
 
-def _flattery(seen: Array, scores: Scores, card: ModelCard) -> Iterator[str]:
-    if seen.any():
-        count = "some" if card.format == 1 else "all" if seen.all() else f"{seen.sum():,}"
-        note, metric = (
-            f"The model was trained on {count} of these samples, so this score flatters it.",
-            card.task.metrics[0],
-        )
-        if card.format > 1 and not seen.all():
-            score = metric.format(scores.score_of(~seen), 2)
-            note += f" On the other {(~seen).sum():,}, its {metric.name} is {score}."
-        yield note
+def _is_own_test_split(
+    found: DatasetInfo, card: ModelCard, progress: Progress | None, value_range: float | None
+) -> bool:
+    """Then training has left out its near-copies, by a finer search than the model's marks allow."""
+    if len(found.splits) > 1 and card.group != NO_GROUPS:
+        with suppress(DataError):  # Splits that this model cannot read are not those it was trained on.
+            targets = card.task.encode(found)
+            decoded = decode(
+                found, card.encoding, targets, progress, settle_scale=False, value_range=value_range
+            )
+            return fingerprint(decoded.splits, card.classes) == card.data_fingerprint
+    return False
+
+
+def _flattery(seen: Array, exact: Array, scores: Scores, card: ModelCard) -> Iterator[str]:
+    sentences = []
+    if exact.any():
+        count = "some" if card.format == 1 else "all" if exact.all() else f"{exact.sum():,}"
+        sentences.append(f"The model was trained on {count} of these samples, so this score flatters it.")
+    if alike := int((seen & ~exact).sum()):
+        which = f"{alike:,} more" if exact.any() else f"{alike:,} of these samples"
+        look = "looks like one" if alike == 1 else "look like ones"
+        sentences.append(f"{which} {look} that the model has seen; any true copy flatters this score.")
+    if sentences and card.format > 1 and not seen.all():
+        metric = card.task.metrics[0]
+        score = metric.format(scores.score_of(~seen), 2)
+        sentences.append(f"On the other {(~seen).sum():,}, its {metric.name} is {score}.")
+    if sentences:
+        yield " ".join(sentences)
