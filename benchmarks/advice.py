@@ -20,9 +20,8 @@ from cnnspec.data.info import survey
 from cnnspec.language.diagnostics import apply_edits
 from cnnspec.tasks.classification.advice import advice
 from cnnspec.tasks.classification.verdict import fitness
-from cnnspec.training.plan import make_plan
-from cnnspec.training.reporter import Reporter
 from cnnspec.training.finish import summary_of
+from cnnspec.training.plan import make_plan
 from cnnspec.training.request import Request
 
 NARROW = "conv 2 3 relu; pool max 2; conv 4 3 relu; pool max 4; dense classes softmax"

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from peers.nets import NETS, REFERENCE
 from loading import load_classes
+from peers.nets import NETS, REFERENCE
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 import cnnspec

@@ -1,10 +1,10 @@
-"""The faults that cnnspec reports to people; anything else that escapes is a bug."""
+"""The errors that cnnspec reports to people; anything else that escapes is a bug."""
 
 from typing import Any
 
 
 class CnnspecError(Exception):
-    """A fault in what the user gave us. Its message names the cause and the way out."""
+    """An error in what the user gave us. Its message names the cause and the way out."""
 
 
 class DataError(CnnspecError):

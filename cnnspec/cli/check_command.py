@@ -56,8 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise
         except (CnnspecError, OSError) as error:
             code = "bad-data" if isinstance(error, DataError) else "unreadable"
-            fault = Diagnostic(code, str(error), Span(Source("", name), 0, 0))
-            reports.append({"ok": False, "file": name, "layers": [], "diagnostics": [fault.to_json()]})
+            diagnostic = Diagnostic(code, str(error), Span(Source("", name), 0, 0))
+            reports.append({"ok": False, "file": name, "layers": [], "diagnostics": [diagnostic.to_json()]})
             write(f"error: {error}", sys.stderr)
     if arguments.json:
         import json

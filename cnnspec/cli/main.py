@@ -1,4 +1,4 @@
-"""Picks the command and turns faults into exit statuses."""
+"""Picks the command and turns errors into exit statuses."""
 
 import argparse
 import gc

@@ -1,5 +1,6 @@
 """A spec that stands alone: what a run folder keeps."""
 
+import re
 from collections.abc import Container
 
 from cnnspec.compiler.network import Network
@@ -11,6 +12,8 @@ from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span
 from cnnspec.language.syntax import Option, ParsedFile, Statement
 from cnnspec.shapes import format_shape
+
+_ABSOLUTE_PATH = re.compile(r"(?<![\w/.)])(~?/[\w.]|[A-Za-z]:[\\/][\w.]|\\\\\w)")
 
 
 def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:
@@ -61,10 +64,12 @@ def _override_text(network: Network, override: Option) -> str:
 
 
 def without_data_path(text: str, named_sets: Container[str]) -> str:
-    """A resolved spec that can be shared: its `data` line stays only if it names a set."""
-    edits = [
+    """A resolved spec that can be shared: no comment has a path, and `data` stays only if it names a set."""
+    parsed = parse_source(Source(text))
+    edits = [Edit(comment, "") for comment in parsed.comments if _ABSOLUTE_PATH.search(comment.text)]
+    edits += [
         Edit(setting.span, "")
-        for statement in parse_source(Source(text)).statements
+        for statement in parsed.statements
         if statement.keyword == "train"
         for setting in statement.body or ()
         if setting.keyword == "data" and setting.arguments[0].span.text not in named_sets

@@ -35,7 +35,7 @@ _SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "heartbeat", "distributed serv
 def supervise(request: Request, options: RunOptions, reporter: Reporter) -> Run:
     hosts = options.hosts
     assert hosts
-    request.data_source(request.header().train)  # A slip that every host shares is told without waiting.
+    request.data_source(request.header().train)  # Report an error that every host shares without waiting.
     task = pickle.dumps((_own_layers(request), request, options, hosts.own_address(), _explains(reporter)))
     with tempfile.TemporaryFile() as log, _start(hosts, log) as child:
         supervision = _Supervision(child, hosts, reporter)

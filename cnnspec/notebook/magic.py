@@ -19,16 +19,16 @@ _FOR_CHECKING = ("name", "input", "classes", "set")
 
 
 class CellError(CnnspecError):
-    """Fails the cell, so that "Run all" stops there, with the fault in the place of a traceback."""
+    """Fails the cell, so that "Run all" stops there, with the error in the place of a traceback."""
 
-    def __init__(self, fault: Exception) -> None:
-        super().__init__(str(fault))
-        self.fault = fault
+    def __init__(self, error: Exception) -> None:
+        super().__init__(str(error))
+        self.error = error
 
     def _render_traceback_(self) -> list[str]:
-        if isinstance(self.fault, SpecError):
-            return ["\n\n".join(map(str, self.fault.diagnostics))]
-        return [f"error: {self.fault}"]
+        if isinstance(self.error, SpecError):
+            return ["\n\n".join(map(str, self.error.diagnostics))]
+        return [f"error: {self.error}"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,8 +42,8 @@ def register(shell: Any) -> None:
     def cell_magic(line: str, cell: str) -> Any:
         try:
             return _run_cell(_read_line(parser, line), cell, shell.user_ns)
-        except (CnnspecError, OSError) as fault:
-            raise CellError(fault) from None
+        except (CnnspecError, OSError) as error:
+            raise CellError(error) from None
 
     cell_magic.__doc__ = parser.format_help()
     shell.register_magic_function(cell_magic, "cell", "cnnspec")

@@ -40,7 +40,7 @@ class Checker:
         unknown = space.axes.keys() - constants - self._settings
         if unknown:
             self.request(dict.fromkeys(unknown, "1")).header()
-        self.faults: list[CnnspecError] = []
+        self.errors: list[CnnspecError] = []
         self._found: DatasetInfo | None = None
         self._source: str | None = None
         self._checked: dict[tuple[str, ...], Variant] = {}
@@ -70,15 +70,15 @@ class Checker:
         try:
             request = self.request(variant.values)
             header = request.header()
-        except CnnspecError as fault:
-            return self._drop(variant, fault)
+        except CnnspecError as error:
+            return self._drop(variant, error)
         found = self._survey(request, header.train)
         try:
             if header.train.validation == 0:
                 raise UsageError("a sweep ranks on the validation data, but `validation 0` turns that off")
             network, _, _ = check_against(request, found)
-        except CnnspecError as fault:
-            return self._drop(variant, fault)
+        except CnnspecError as error:
+            return self._drop(variant, error)
         variant.params, variant.macs = network.total_params, network.macs
         twin = self._distinct.setdefault(repr((lower(network), header.train, header.augment)), variant)
         if twin is not variant:
@@ -87,9 +87,9 @@ class Checker:
         self.splits.add((header.train.validation, header.train.seed or 0))
         return None
 
-    def _drop(self, variant: Variant, fault: CnnspecError) -> None:
-        self.faults.append(fault)
-        variant.status, variant.reason = "dropped", reason_of(fault)
+    def _drop(self, variant: Variant, error: CnnspecError) -> None:
+        self.errors.append(error)
+        variant.status, variant.reason = "dropped", reason_of(error)
 
     def _survey(self, request: Request, settings: TrainSettings) -> DatasetInfo:
         source = settings.data if request.data is None else None
@@ -117,8 +117,8 @@ class Checker:
         return make_plan(request, None, found, self._datasets[key])
 
 
-def reason_of(fault: CnnspecError) -> str:
-    if isinstance(fault, SpecError):
-        first = next(found for found in fault.diagnostics if found.severity == "error")
+def reason_of(error: CnnspecError) -> str:
+    if isinstance(error, SpecError):
+        first = next(found for found in error.diagnostics if found.severity == "error")
         return first.message if first.file == "--set" else f"line {first.line}: {first.message}"
-    return str(fault)
+    return str(error)

@@ -64,16 +64,16 @@ class Runner:
             return None
         try:
             loop = self._load(variant)
-        except DataError as fault:
-            return self._retire(variant, fault)
+        except DataError as error:
+            return self._retire(variant, error)
         folder, reporter = self._ledger.folder_of(variant.number), self._reporter.of(variant)
         try:
             for _ in loop.train(reporter, folder, until=variant.epochs_at(share)):
                 self._note_progress(variant, loop)
         except WriteError:
             raise
-        except RunError as fault:
-            return self._retire(variant, fault)
+        except RunError as error:
+            return self._retire(variant, error)
         # The checkpoint can be an epoch ahead of the ledger, if the sweep was killed between the two.
         self._note_progress(variant, loop)
         self._reporter.advanced(variant)
@@ -93,9 +93,9 @@ class Runner:
         if variant.status == "training":
             self._retire(variant)
 
-    def _retire(self, variant: Variant, fault: Exception | None = None) -> None:
-        if fault:
-            variant.status, variant.reason = "failed", str(fault)
+    def _retire(self, variant: Variant, error: Exception | None = None) -> None:
+        if error:
+            variant.status, variant.reason = "failed", str(error)
             self._reporter.advanced(variant)
         else:
             variant.status, variant.reason = (

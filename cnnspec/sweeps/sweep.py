@@ -54,7 +54,7 @@ def run_sweep(
         if grid:
             shown.checked(grid)
         if first is None:
-            raise checker.faults[0]
+            raise checker.errors[0]
         shown.loaded(checker.plan(first))
         if len(checker.splits) > 1:
             reporter.note("The variants differ in `seed` or `validation`, so in the samples that rank them.")

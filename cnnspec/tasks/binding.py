@@ -9,13 +9,14 @@ from cnnspec.compiler.settings.values import Augment
 from cnnspec.compiler.spec import Options, Spec
 from cnnspec.data.info import DatasetInfo, survey
 from cnnspec.data.readers.named import CLASS_NAMES, SHAPES
-from cnnspec.errors import UsageError
+from cnnspec.errors import DataError, UsageError
 from cnnspec.language.diagnostics import Diagnostic
 from cnnspec.language.source import Span
 from cnnspec.shapes import Shape, format_shape
 from cnnspec.tasks.base import Task
 from cnnspec.tasks.classification.labels import classes_of
 from cnnspec.tasks.classification.task import Classification
+from cnnspec.text import listed
 
 TASKS: Mapping[str, Callable[[tuple[str, ...], str], Task]] = {Classification.name: Classification}
 """Each is made from its classes and its head, as a card stores them."""
@@ -33,7 +34,11 @@ class Binding:
 
     @classmethod
     def of(cls, data: DatasetInfo) -> "Binding":
-        return cls(data.shape, Classification(classes_of(data)))
+        if len(classes := classes_of(data)) < 2:
+            raise DataError(
+                f"{data.name} has only one class, {listed(classes)}; a classifier needs two or more"
+            )
+        return cls(data.shape, Classification(classes))
 
     @classmethod
     def without_download(cls, source: str) -> "Binding":

@@ -114,8 +114,6 @@ def survey_for(request: Request) -> DatasetInfo:
 def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, int]:
     """The network for this data, its task, and the largest batch that fits in memory."""
     header, binding = request.header(), Binding.of(found)
-    if len(classes := binding.task.classes) < 2:
-        raise DataError(f"{found.name} has only one class, {listed(classes)}; a classifier needs two or more")
     network = binding.check(request.spec, request.options, header.augment).require()
     memory, single = usable_memory(), network.memory(1)
     largest = (memory - single) // (network.memory(2) - single) + 1

@@ -37,9 +37,9 @@ class ProcessGroup:
         except (CnnspecError, OSError) as error:
             self._from_each(str(error))
             raise
-        for host, refusal in enumerate(self._from_each(None)):
-            if refusal is not None:
-                raise RunError(f"host {host} cannot go on: {refusal}")
+        for host, error in enumerate(self._from_each(None)):
+            if error is not None:
+                raise RunError(f"host {host} cannot go on: {error}")
 
     def require_agreement(self, identity: dict[str, Any], flags: dict[str, Any]) -> None:
         """Hosts that ran different steps would hang, or train a model that is nobody's."""

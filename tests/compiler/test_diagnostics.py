@@ -8,6 +8,7 @@ import cnnspec
 from cnnspec.compiler.editing import fix
 from cnnspec.compiler.spec import Options
 from cnnspec.language.diagnostics import apply_edits
+from cnnspec.tasks.binding import augment_errors
 from cnnspec.tasks.classification.head import head_errors, head_of
 
 ERRORS = """
@@ -146,7 +147,10 @@ def test_warnings(code, help, marked):
 
 @cases(FOR_TEN_CLASSES)
 def test_what_does_not_suit_the_data(code, help, marked):
-    assert_one(head_errors(cnnspec.parse(unmarked(marked)), 10), "error", code, help, marked)
+    network = cnnspec.parse(unmarked(marked))
+    assert_one(
+        [*augment_errors(network, network.augment), *head_errors(network, 10)], "error", code, help, marked
+    )
 
 
 @pytest.mark.parametrize(

@@ -99,5 +99,9 @@ def test_a_good_model_has_its_published_counts_and_no_false_alarm(name):
 def test_a_faulty_model_is_refused_at_its_line(name):
     code, text = FAULTY[name]
     result = cnnspec.check(text)
-    errors = head_errors(result.network, 2) if result.network else result.errors
+    errors = (
+        head_errors(result.network, 2)
+        if result.network
+        else [d for d in result.diagnostics if d.severity == "error"]
+    )
     assert [(error.code, error.line) for error in errors] == [(code, 2)]

@@ -3,6 +3,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,9 @@ from cnnspec.errors import UsageError
 
 
 def program(text, **options):
-    return lower(cnnspec.parse(text, **options))
+    """Without its paths, which follow the blocks that a spec is written in."""
+    whole = lower(cnnspec.parse(text, **options))
+    return replace(whole, steps=tuple(replace(step, path="") for step in whole.steps))
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_an_unlabelled_test_folder_is_left_out_and_said(tmp_path):
 )
 def test_an_unclear_arrangement_is_refused(tmp_path, folders, message):
     with pytest.raises(DataError, match=message):
-        survey(write_folders(tmp_path, folders))
+        classes_of(survey(write_folders(tmp_path, folders)))
 
 
 def test_labels_in_file_names_get_the_cause_and_the_way_out(tmp_path):

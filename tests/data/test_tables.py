@@ -171,3 +171,10 @@ def test_an_unusable_table_is_refused(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(DataError, match=message):
         survey(tmp_path / "a.csv")
+
+
+def test_a_one_hot_class_may_be_named_like_a_group(tmp_path):
+    rows = [f"{write_image(tmp_path / f'{n}.png').name},{n % 2},{1 - n % 2}" for n in range(8)]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,cat,person", *rows]))
+    dataset = loaded(tmp_path / "labels.csv")
+    assert dataset.classes == ("cat", "person") and dataset.group is None

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.tasks.classification.confusion import commonest_confusions, confusion_matrix
+from cnnspec.tasks.classification.confusion import confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores
 from tests.report.outcomes import score
@@ -53,7 +53,7 @@ def test_ten_thousand_classes_need_no_square_array():
         scores = ClassificationScores.from_json(
             Answers.of(labels, batches).scores(labels.astype(str)).to_json()
         )
-        matrix, commonest = confusion_matrix(scores), commonest_confusions(scores, 1)
+        matrix, commonest = confusion_matrix(scores), scores.commonest_confusions(1)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -79,4 +79,6 @@ def test_predictions_rank_equal_classes_in_order(top):
     ],
 )
 def test_every_head_gives_probabilities(outputs, head):
-    assert np.allclose(Classification((), head)._probabilities(np.array([outputs])), [[0.25, 0.75]], atol=1e-4)
+    assert np.allclose(
+        Classification((), head)._probabilities(np.array([outputs])), [[0.25, 0.75]], atol=1e-4
+    )

@@ -156,3 +156,18 @@ def test_orthogonalizing_through_the_gram_matrix_equals_the_plain_iteration():
 )
 def test_shards_fit_the_machine(batch, macs, cores, shards):
     assert shard_count(batch, int(macs), cores) == shards
+
+
+def test_a_frozen_block_keeps_its_weights_and_statistics():
+    network = cnnspec.parse("input 8x8x1; block stem { conv 4 3 bn relu }; stem; dense 3")
+    _, _, chunk = problem(network, 3)
+    optimizer = parse_setting("optimizer", "adamw weight_decay=0.1")
+    job = Job(lower(network).freeze("stem1"), Classification(()), 10**8, BATCH, SAMPLES, optimizer)
+    trainer = Trainer(job, find_device(), 2)
+    before = {path: values.copy() for path, values in trainer.weights().items()}
+    trainer.train(
+        chunk | {"sample_weight": chunk["mask"], "augment_params": {}, "rate": np.ones(3, "float32")}
+    )
+    after = trainer.weights(settled=True)
+    changed = {path for path in before if not np.array_equal(before[path], after[path])}
+    assert changed == {"dense1/kernel", "dense1/bias"} and len(before) > 5

@@ -11,7 +11,6 @@ from cnnspec.tasks.classification.task import Classification
 from cnnspec.training.batches import BatchLoader
 from cnnspec.training.history import best_epoch, has_stalled, rates
 from cnnspec.training.plan import make_plan
-from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import Request
 from tests.data.files import loaded
 from tests.training.running import SPEC, blobs
@@ -70,7 +69,7 @@ def test_refusals(spec, options, error, named):
 
 def test_every_sample_is_dealt_once_an_epoch():
     train = plan(data=blobs()).dataset.train
-    loader, weights = BatchLoader(batch=7, width=8, most_steps=4), np.ones(3, "float32")
+    loader, weights = BatchLoader(batch=7, width=8, most_steps=4), np.ones(len(train), "float32")
 
     def epoch(number):
         chunks = loader.training(train, 0, number, np.ones(99, "float32"), weights, Augment())

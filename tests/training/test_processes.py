@@ -101,19 +101,19 @@ def test_killed_and_interrupted_runs_end_with_the_same_weights(tmp_path):
 def test_jax_follows_tensorflow(tmp_path):
     """The backends draw different first weights, so both start from the same ones here."""
     script = """import json, sys, numpy as np
-from cnnspec.runtime.device import find_device
-from cnnspec.training.fitting import TrainingLoop
+from cnnspec.runtime.backends.device import find_device
+from cnnspec.training.loop import TrainingLoop
 from cnnspec.training.plan import make_plan
 from cnnspec.training.request import Request
 from cnnspec.training.reporter import Reporter
 spec = "conv 8 3 bn tanh; pool avg 2; dense 16 tanh; dense classes softmax"
 spec += "; augment { flip; rotate 9; cutout 2; noise 0.02 }"
 device = find_device()
-fitting = TrainingLoop(make_plan(Request.of(spec, "digits", {"epochs": 2, "batch": 128})), device)
-generator, state = np.random.default_rng(0), fitting.trainer.state
+loop = TrainingLoop(make_plan(Request.of(spec, "digits", {"epochs": 2, "batch": 128})), device)
+generator, state = np.random.default_rng(0), loop.trainer.state
 weights = [generator.normal(0, 0.2, w.shape).astype("float32") for w in state.weights]
-fitting.trainer.state = state._replace(weights=weights)
-rows = [fitting.run_epoch(Reporter())[0] for _ in range(2)]
+loop.trainer.state = state._replace(weights=weights)
+rows = [loop.run_epoch(Reporter())[0] for _ in range(2)]
 print(json.dumps([device.description, [row[key] for row in rows for key in ("loss", "val_loss")]]))"""
     results = {}
     for backend in ("tensorflow", "jax"):

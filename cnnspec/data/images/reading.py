@@ -121,8 +121,8 @@ def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring")
             key = xxh3_64_intdigest(file.read())
     except Image.DecompressionBombError:
         return TOO_LARGE
-    except DataError as refusal:
-        return str(refusal)
+    except DataError as error:
+        return str(error)
     except UnidentifiedImageError:
         if path.suffix.lower() in _NOT_READ:
             return f"{path.suffix[1:].upper()} cannot be read; convert it to JPEG or PNG"

@@ -112,13 +112,13 @@ def read_file_table(table: Table, column: int, finder: ImageFinder, split: Split
         own = split if split_column is None else table.split_in(split_column, line, cells[split_column])
         names, label = finder.find(cells[column], table, own), label_of(line, cells)
         if len(names) > 1:
-            raise table.fault(line, f"could mean any of {listed(names)}; give the folder and extension too")
+            raise table.error(line, f"could mean any of {listed(names)}; give the folder and extension too")
         if not names:
             missing[cells[column] or "(no name)"] = f"missing; line {line} of {table.path.name} names it"
             continue
         earlier = chosen.setdefault(own, {}).setdefault(names[0], (line, label))
         if earlier[1] != label:
-            raise table.fault(
+            raise table.error(
                 line,
                 f"labels {printable(names[0])} `{printable(label)}`, but line {earlier[0]} labels it "
                 f"`{printable(earlier[1])}`. Multi-label data cannot be used; give each image one class",
@@ -162,6 +162,9 @@ def _unnamed_split_column(table: Table, column: int) -> int | None:
     return next((i for i in others if all(split_named(row[i]) for row in table.head)), None)
 
 
+_ONE_HOT_CELLS = {"0", "1", "0.0", "1.0"}
+
+
 def _label_reader(
     table: Table, header: bool, rows: list[TableRow], taken: set[int | None]
 ) -> Callable[[int, list[str]], str]:
@@ -169,13 +172,16 @@ def _label_reader(
     others = [index for index in range(table.width) if index not in taken]
     if label is None and len(others) > 1:
         others = [i for i in others if len({cells[i] for _, cells in rows}) < len(rows) or len(rows) < 3]
-    if label is None and header and len(others) > 1:
+    # In a one-hot table, `person` is a class.
+    is_one_hot = all(sum(cells[i] in ("1", "1.0") for i in others) == 1 for _, cells in rows)
+    is_one_hot = is_one_hot and {cells[i] for _, cells in rows for i in others} <= _ONE_HOT_CELLS
+    if label is None and header and len(others) > 1 and not is_one_hot:
         others = [index for index in others if not names_a_group(table.head[0][index])] or others
     if label is None and len(others) == 1:
         label = others[0]
     if label is not None or not others:
         return lambda _, cells: "" if label is None else cells[label]
-    if not header or not {cells[i] for _, cells in rows for i in others} <= {"0", "1", "0.0", "1.0"}:
+    if not header or not {cells[i] for _, cells in rows for i in others} <= _ONE_HOT_CELLS:
         names = listed(table.head[0][i] if header else f"column {i + 1}" for i in others)
         raise DataError(
             f"any of {names} could be the label in {table.path}; give its column the heading `label`"
@@ -184,7 +190,7 @@ def _label_reader(
     def one_hot(line: int, cells: list[str]) -> str:
         marked = [table.head[0][index] for index in others if float(cells[index])]
         if len(marked) != 1:
-            raise table.fault(line, f"marks {len(marked)} classes. Multi-label data cannot be used; mark one")
+            raise table.error(line, f"marks {len(marked)} classes. Multi-label data cannot be used; mark one")
         return marked[0]
 
     return one_hot

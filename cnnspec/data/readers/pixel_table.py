@@ -69,7 +69,7 @@ def read_pixel_table(table: Table, split: SplitName) -> RawDataset:
                 spools[name].columns[index] += [cells[index][row] for row in rows]
             for row in rows:
                 if columns.id is not None and cells[columns.id][row].lower() in ("total", "totals", "sum"):
-                    raise table.fault(lines[row], "is a row of totals, not a sample; remove it")
+                    raise table.error(lines[row], "is a row of totals, not a sample; remove it")
                 spools[name].labels.append(
                     (lines[row], "" if columns.label is None else cells[columns.label][row])
                 )
@@ -160,7 +160,7 @@ def _packed_blocks(table: Table, columns: Columns) -> Iterator[Block]:
         if pixels is None or pixels.shape != (len(block), width):
             for (line, _), cell in zip(block, packed, strict=True):
                 if len(cell.split()) != width:
-                    raise table.fault(line, f"has {len(cell.split())} pixels, but the first row has {width}")
+                    raise table.error(line, f"has {len(cell.split())} pixels, but the first row has {width}")
             pixels = np.stack(
                 [_numbers(table, row[0], cell.split()) for row, cell in zip(block, packed, strict=True)]
             )
@@ -178,4 +178,4 @@ def _numbers(table: Table, line: int, cells: list[str]) -> Array:
     except ValueError:
         place, cell = next((i, cell) for i, cell in enumerate(cells, 1) if not is_numeric(cell))
         found = f"has `{printable(cell[:40])}`" if cell else "has nothing"
-        raise table.fault(line, f"{found} where pixel {place} of {len(cells)} should be a number") from None
+        raise table.error(line, f"{found} where pixel {place} of {len(cells)} should be a number") from None

@@ -64,10 +64,10 @@ class Table:
         rows = (row for row in _rows(self.path, self.delimiter) if row[0] >= self.first_line)
         for number, cells in islice(rows, header, None):
             if any(cells[self.width :]):
-                raise self.fault(number, f"has {len(cells)} cells, but the first row has {self.width}")
+                raise self.error(number, f"has {len(cells)} cells, but the first row has {self.width}")
             yield number, (cells + [""] * self.width)[: self.width]
 
-    def fault(self, line: int, problem: str) -> DataError:
+    def error(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.path}, line {line} {problem}")
 
     def heading(self, choices: str) -> int | None:
@@ -92,7 +92,7 @@ class Table:
     def split_in(self, column: int, line: int, cell: str) -> SplitName:
         split = self._split_of(column, cell)
         if split is None:
-            raise self.fault(line, f"has the split `{printable(cell)}`; use train, validation or test")
+            raise self.error(line, f"has the split `{printable(cell)}`; use train, validation or test")
         return split
 
     def _split_of(self, column: int, cell: str) -> SplitName | None:
@@ -107,7 +107,7 @@ class Table:
         if distinct.keys() <= {""}:
             return None
         if "" in distinct:
-            raise self.fault(distinct[""], "has no label; give it one, or remove the line")
+            raise self.error(distinct[""], "has no label; give it one, or remove the line")
         self._refuse_lookalikes(distinct)
         labels = np.array([cell for _, cell in cells])
         if all(
@@ -125,7 +125,7 @@ class Table:
             plain = unicodedata.normalize("NFKC", label)
             earlier = seen.setdefault(plain.casefold().rstrip(".") if len(plain) > 2 else plain, label)
             if earlier != label:
-                raise self.fault(
+                raise self.error(
                     first_lines[label],
                     f"has the label `{printable(label)}`, and line {first_lines[earlier]} has "
                     f"`{printable(earlier)}`; spell them alike if they are one class, or more differently",
