@@ -9,6 +9,7 @@ import cnnspec
 from cnnspec.tasks.classification.confusion import confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores
+from cnnspec.tasks.classification.task import Classification
 from tests.report.outcomes import score
 
 

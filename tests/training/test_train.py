@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,7 +30,15 @@ def test_the_recipe_learns_digits(run):
 
 def test_the_folder_holds_what_is_documented(run):
     names = {path.name for path in run.folder.iterdir()} - {".lock"}
-    assert names == {"spec.cnn", "model.keras", "history.csv", "report.html", "metrics.json", "run.json"}
+    assert names == {
+        "spec.cnn",
+        "model.keras",
+        "history.csv",
+        "report.html",
+        "metrics.json",
+        "run.json",
+        "weights.safetensors",
+    }
     metrics = json.loads((run.folder / "metrics.json").read_text())
     assert (metrics["format"], metrics["test_accuracy"]) == (2, run.test_accuracy)
     assert sum(metrics["samples"].values()) == 1797
@@ -170,16 +179,17 @@ def test_a_nan_loss_stops_with_advice(tmp_path):
 
 
 def test_a_full_disk_harms_nothing_and_the_run_resumes(run, tmp_path, monkeypatch):
-    real, calls = np.savez, []
+    real, calls = Path.write_bytes, []
 
-    def fills_up(path, **arrays):
-        calls.append(path)
-        if len(calls) == 3:
-            path.write_bytes(b"half")
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        real(path, **arrays)
+    def fills_up(path, content):
+        if "checkpoint" in path.name:
+            calls.append(path)
+            if len(calls) == 3:
+                real(path, b"half")
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return real(path, content)
 
-    monkeypatch.setattr(np, "savez", fills_up)
+    monkeypatch.setattr(Path, "write_bytes", fills_up)
     with pytest.raises(cnnspec.RunError, match=r"No space left.*--resume"):
         cnnspec.train(SPEC, "digits", out=tmp_path, epochs=6)
     assert len(RunFolder(tmp_path).read_checkpoint().history) == 2
