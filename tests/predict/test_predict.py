@@ -13,6 +13,7 @@ from PIL import Image
 import cnnspec
 from cnnspec import DataError, RunError
 from cnnspec.artifacts.card import add_card
+from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.cli.main import main
 from tests.data.files import loaded, write_image
 
@@ -119,10 +120,12 @@ def test_pixels_reach_the_model_on_the_scale_it_was_trained_on(trained, tmp_path
     )
     grey = np.full((20, 20, 3), 204, np.uint8)
     for given in (write_image(tmp_path / "a.png", grey), grey, grey / 255, grey / 255 * peak):
-        (result,) = cnnspec.predict(SimpleNamespace(card=card, model=brightness), given)
+        (result,) = cnnspec.predict(SimpleNamespace(trained=TrainedModel(card, in_memory=brightness)), given)
         assert (result.label, result.confidence) == ("light", pytest.approx(0.8, abs=1e-4))
     with pytest.raises(DataError, match="not plain pixels"):
-        cnnspec.predict(SimpleNamespace(card=replace(card, bounded=False)), tmp_path / "a.png")
+        cnnspec.predict(
+            SimpleNamespace(trained=TrainedModel(replace(card, bounded=False))), tmp_path / "a.png"
+        )
 
 
 def test_a_model_that_holds_code_is_refused(trained, tmp_path):

@@ -58,7 +58,11 @@ def test_ten_thousand_classes_need_no_square_array():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert scores.accuracy == 0.99 and commonest == [(0, 9999, 1)] and "weakest 100 of 10,000" in matrix
+    assert (
+        scores.accuracy == 0.99
+        and [(a.name, b.name, n) for a, b, n in commonest] == [("0", "9999", 1)]
+        and "weakest 100 of 10,000" in matrix
+    )
     assert peak < len(labels) ** 2 / 2
 
 

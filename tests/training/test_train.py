@@ -192,7 +192,7 @@ def test_a_full_disk_harms_nothing_and_the_run_resumes(run, tmp_path, monkeypatc
     monkeypatch.setattr(Path, "write_bytes", fills_up)
     with pytest.raises(cnnspec.RunError, match=r"No space left.*--resume"):
         cnnspec.train(SPEC, "digits", out=tmp_path, epochs=6)
-    assert len(RunFolder(tmp_path).read_checkpoint().history) == 2
+    assert len(RunFolder(tmp_path).read_checkpoint([]).history) == 2
     cnnspec.train(SPEC, "digits", out=tmp_path, resume=True)
     assert_same_weights(run.folder, tmp_path)
 
