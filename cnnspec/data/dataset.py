@@ -93,7 +93,6 @@ def load(
         found = without_leaks(grouped(splits, survey, group))
         splits, group = dict(found.splits), found.column or group
         notes += [*found.notes, *_final_test(splits)]
-        _require_own_samples(decoded.splits["train"], splits["train"], classes, group)
     held_out = "test" not in splits
     notes += _complete(splits, validation, seed, by_first_label=format_1)
     if held_out and splits["test"]:
@@ -121,16 +120,6 @@ def _unlearnable(targets: Targets, decoded: Decoded) -> list[str]:
     return [f"These classes have no training samples, so cannot be learned: {listed(untrained)}."] * bool(
         untrained
     )
-
-
-def _require_own_samples(before: Split, after: Split, classes: Sequence[str], group: str | None) -> None:
-    if len(lost := np.setdiff1d(before.strata, after.strata)):
-        way_out = "" if group == NO_GROUPS else ", or say `group none` if they are not truly alike"
-        raise DataError(
-            f"every training sample of {listed(classes[number] for number in lost)} is shared with the "
-            f"test or validation split, so no score would be honest. "
-            f"Give the data without those splits{way_out}"
-        )
 
 
 def _final_test(splits: dict[SplitName, Split]) -> list[str]:

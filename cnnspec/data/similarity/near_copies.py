@@ -7,14 +7,16 @@ turning up. So a set without copies costs little more than its descriptors.
 import numpy as np
 from numpy.typing import NDArray
 
+from cnnspec.data.similarity.crowds import crowds, links
 from cnnspec.data.similarity.descriptors import picture_descriptor, plain_descriptor
 from cnnspec.data.similarity.neighbours import Cells, Indices, Neighbours
 from cnnspec.data.similarity.planes import ORIENTATIONS
 from cnnspec.data.similarity.thumbnails import PICTURE_RANK, THUMBNAIL_BYTES, Floats
 from cnnspec.data.similarity.verdicts import FOR_OTHERS, FOR_PICTURES, NEAR_MISS, Judge
 
-# More look-alikes than this, or than a quarter of the set, are a kind of sample and not copies of one.
 _NEIGHBOURS = 64
+# This many of a crowd stay in the search, for its other copies to join.
+_DELEGATES = 4
 _CANDIDATES = 12
 _BATCH = 512
 # A search may spend this many comparisons, and earns `_REWARD` of them back with each pair that it finds.
@@ -37,7 +39,7 @@ def near_copies(thumbnails: NDArray[np.uint8], rank: int) -> Indices:
     distinct, identical = _distinct(thumbnails)
     if len(distinct) < 2:
         return identical
-    return np.concatenate([identical, distinct[_similar(thumbnails[distinct], rank)]])
+    return np.concatenate([identical, distinct[_similar(thumbnails[distinct], rank, len(distinct))]])
 
 
 def connected(count: int, pairs: Indices) -> Indices:
@@ -67,20 +69,33 @@ def _distinct(thumbnails: NDArray[np.uint8]) -> tuple[Indices, Indices]:
     return distinct, np.stack([distinct[is_new.cumsum() - 1], order], 1)[~is_new]
 
 
-def _similar(thumbnails: NDArray[np.uint8], rank: int) -> Indices:
+def _similar(thumbnails: NDArray[np.uint8], rank: int, total: int) -> Indices:
+    """`total` is the size of the set before its crowds were thinned out."""
     count, are_pictures = len(thumbnails), rank == PICTURE_RANK
     descriptor = (picture_descriptor if are_pictures else plain_descriptor)(thumbnails)
-    cells = Cells(descriptor.of(thumbnails), descriptor.turns)
+    cells = Cells(vectors := descriptor.of(thumbnails), descriptor.turns)
     neighbours = cells.nearest(_NEIGHBOURS)
+    standards = FOR_PICTURES if are_pictures else FOR_OTHERS
+    if count == total:
+        islands = connected(count, links(neighbours))
+        if found := list(crowds(thumbnails, vectors, descriptor.turns, islands, standards)):
+            return _with_crowds(thumbnails, rank, found)
     last = np.isfinite(neighbours.distance).sum(1).clip(1, max(count // 4, 8)) - 1
     usual = np.minimum(neighbours.distance[np.arange(count), last], 2) + 1e-6
-    standards = FOR_PICTURES if are_pictures else FOR_OTHERS
     search = _Search(count, [Judge(standard, thumbnails, neighbours, last) for standard in standards])
     search.go_through(_candidates([neighbours], usual, search.groups))
     if are_pictures and 1 - search.alone().mean() > _AUGMENTED:
         views = [cells.nearest(_CANDIDATES // 4, descriptor.of(thumbnails, view)) for view in _VIEWS]
         search.go_through(_candidates(views, usual, search.groups))
-    return search.found()
+    return _unchained(count, *search.found(), min(max(total // 4, 8), 2 * _NEIGHBOURS))
+
+
+def _with_crowds(thumbnails: NDArray[np.uint8], rank: int, found: list[Indices]) -> Indices:
+    """Joins each crowd, and searches the rest of the set with a few of its members."""
+    pairs = [np.stack([crowd[:-1], crowd[1:]], 1) for crowd in found]
+    spare = [np.delete(crowd, np.arange(_DELEGATES) * len(crowd) // _DELEGATES) for crowd in found]
+    rest = np.delete(np.arange(len(thumbnails)), np.concatenate(spare))
+    return np.concatenate([*pairs, rest[_similar(thumbnails[rest], rank, len(thumbnails))]])
 
 
 def _candidates(lists: list[Neighbours], usual: Floats, groups: Indices) -> Indices:
@@ -94,13 +109,13 @@ def _candidates(lists: list[Neighbours], usual: Floats, groups: Indices) -> Indi
     return np.concatenate(listed)[np.argsort(np.concatenate(ratios))]
 
 
-def _unchained(count: int, pairs: Indices, excess: Floats) -> Indices:
+def _unchained(count: int, pairs: Indices, excess: Floats, most: int) -> Indices:
     """Breaks up groups too large to be copies, weakest pairs first.
 
     Samples that vary smoothly, such as frames of a slow turn, would else chain a whole class together.
     """
-    largest = np.full(count, min(max(count // 4, 8), 2 * _NEIGHBOURS))
-    pieces = largest[0] // 2
+    largest = np.full(count, most)
+    pieces = most // 2
     while True:
         groups = connected(count, pairs)
         is_large = np.bincount(groups)[groups] > largest
@@ -140,15 +155,15 @@ class _Search:
             if (credit := min(credit, patience)) < 0:
                 return
 
-    def found(self) -> Indices:
-        """The copies. In a set full of them, a sample that is still alone also joins its best near miss."""
+    def found(self) -> tuple[Indices, Floats]:
+        """The copies and their excess. In a set full of them, a lone sample also joins its best near miss."""
         order = np.argsort(excess := np.concatenate(self._excess), kind="stable")
         pairs, excess, is_alone = np.concatenate(self._pairs)[order], excess[order], self.alone()
         allowed = 1 + (NEAR_MISS - 1) * min(1, 2 * (1 - is_alone.mean()))
         # One pair for each such sample cannot chain two groups together.
         samples, first = np.unique(pairs[excess < allowed], return_index=True)
         kept = np.union1d(np.flatnonzero(excess < 1), first[is_alone[samples]] // 2)
-        return _unchained(len(is_alone), pairs[kept], excess[kept])
+        return pairs[kept], excess[kept]
 
     def _apart(self, pairs: Indices) -> Indices:
         is_apart: NDArray[np.bool_] = self.groups[pairs[:, 0]] != self.groups[pairs[:, 1]]

@@ -66,11 +66,16 @@ class Judge:
         return excess, len(pairs) + len(rungs)
 
     def _compare(self, pairs: Indices) -> Floats:
-        first, second = self._thumbnails[pairs[:, 0]], self._thumbnails[pairs[:, 1]]
-        planes = first.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
-        for way in range(1, ORIENTATIONS):
-            planes[pairs[:, 2] == way] = oriented(planes[pairs[:, 2] == way], way)
-        results = np.empty((2, len(pairs)), np.float32)
-        for at in range(0, len(pairs), _CHUNK):
-            results[:, at : at + _CHUNK] = self._measure(first[at : at + _CHUNK], second[at : at + _CHUNK])
-        return results
+        return compared(self._measure, self._thumbnails, pairs)
+
+
+def compared(measure: Measure, thumbnails: NDArray[np.uint8], pairs: Indices) -> Floats:
+    """Two rows: each pair's mismatch, and the largest that shows a copy."""
+    first, second = thumbnails[pairs[:, 0]], thumbnails[pairs[:, 1]]
+    planes = first.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    for way in range(1, ORIENTATIONS):
+        planes[pairs[:, 2] == way] = oriented(planes[pairs[:, 2] == way], way)
+    results = np.empty((2, len(pairs)), np.float32)
+    for at in range(0, len(pairs), _CHUNK):
+        results[:, at : at + _CHUNK] = measure(first[at : at + _CHUNK], second[at : at + _CHUNK])
+    return results

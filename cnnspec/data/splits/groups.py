@@ -13,13 +13,15 @@ from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.readers.group_column import NO_GROUPS, group_column, group_values
 from cnnspec.data.samples import Array, SplitName
 from cnnspec.data.similarity.near_copies import connected, near_copies
+from cnnspec.data.similarity.plainness import are_plain
+from cnnspec.data.similarity.thumbnails import PICTURE_RANK
 from cnnspec.data.splits.split import Split
 from cnnspec.data.storage import cache_folder, forget_unused, room_for
 from cnnspec.errors import DataError
 from cnnspec.files import replacing
 from cnnspec.text import counted, listed, printable
 
-_SEARCH_VERSION = 1
+_SEARCH_VERSION = 2
 """Raise it when the search finds other pairs."""
 _WORTH_CACHING = 3000
 
@@ -29,6 +31,8 @@ class Grouped:
     splits: Mapping[SplitName, Split]
     column: str | None
     notes: tuple[str, ...]
+    is_off: bool
+    """Whether `group none` was asked for."""
 
 
 @one_blas_thread()
@@ -41,7 +45,10 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
     ]
     notes = []
     if asked != NO_GROUPS:
-        alike = _near_copies(np.concatenate([split.thumbnails for split in every]), every[0].stored.rank)
+        thumbnails = np.concatenate([split.thumbnails for split in every])
+        alike = _near_copies(thumbnails, rank := every[0].stored.rank)
+        if rank == PICTURE_RANK:
+            alike = _plain_by_label(alike, thumbnails, np.concatenate([split.strata for split in every]))
         if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].strata):
             notes.append(
                 "Within most classes all samples look alike, so the score tells only how well the model "
@@ -68,7 +75,15 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
         )
     groups = np.split(connected(count, np.concatenate(pairs)), starts)
     regrouped = {name: replace(splits[name], groups=own) for name, own in zip(splits, groups, strict=True)}
-    return Grouped(regrouped, column, tuple(notes))
+    return Grouped(regrouped, column, tuple(notes), asked == NO_GROUPS)
+
+
+def _plain_by_label(pairs: Array, thumbnails: Array, labels: Array) -> Array:
+    """Parts each group of mostly plain pictures by label: an upright bar is no copy of a level one."""
+    groups = connected(len(labels), pairs)
+    mixed = np.flatnonzero(np.isin(groups, groups[labels != labels[groups]]))
+    votes = np.bincount(groups[mixed], are_plain(thumbnails[mixed]) - 0.5, len(labels))
+    return _equal(groups * (int(labels.max()) + 1) + np.where(votes[groups] > 0, labels, 0))
 
 
 def _is_one_look_a_class(groups: Array, labels: Array) -> bool:
@@ -133,10 +148,27 @@ def without_leaks(found: Grouped) -> Grouped:
     )
     for (first, second), indices in reversed(shared_samples(found.splits).items()):
         leaking = np.isin(splits[first].groups, found.splits[second].groups)
-        if count := int(leaking.sum()):
-            names = listed(map(found.splits[second].name, indices.tolist()), 3)
+        kept = leaking if found.is_off else _needed(splits[first], leaking) & (first == "train")
+        if count := int(kept.sum()):
+            example = printable(splits[first].name(int(kept.argmax())))
+            notes.append(
+                f"The {second} score is not on unseen data: the {second} split shares "
+                f"{counted(count, f'{first} sample')}, such as {example}, "
+                + ("which `group none` keeps." if found.is_off else "kept because too few others are left.")
+            )
+        if count := int((left_out := leaking & ~kept).sum()):
+            shared = indices[np.isin(found.splits[second].groups[indices], splits[first].groups[left_out])]
+            names = listed(map(found.splits[second].name, shared.tolist()), 3)
             notes.append(
                 f"Left out {counted(count, f'{first} sample')} that the {second} split shares: {why} {names}."
             )
-            splits[first] = splits[first].subset(~leaking)
-    return Grouped(splits, found.column, tuple(notes))
+            splits[first] = splits[first].subset(~left_out)
+    return replace(found, splits=splits, notes=tuple(notes))
+
+
+def _needed(split: Split, leaking: Array) -> Array:
+    """The leaking samples that are all of their class, or are plain pictures and a third of the split."""
+    is_much = split.stored.rank == PICTURE_RANK and 3 * leaking.sum() > len(split)
+    if is_much and are_plain(split.subset(leaking).thumbnails).mean() > 0.5:
+        return leaking
+    return leaking & ~np.isin(split.strata, split.strata[~leaking])
