@@ -6,6 +6,7 @@ from PIL import Image
 
 from cnnspec.data.similarity.near_copies import connected, near_copies
 from cnnspec.data.similarity.thumbnails import thumbnails
+from cnnspec.errors import DataError
 from tests.data.files import loaded, noise, said
 
 UNSEEN = "score is not on unseen data"
@@ -63,8 +64,11 @@ def test_plain_pictures_that_the_test_split_shares_are_trained_on_with_a_note(ki
     assert len(dataset.train) == 60 and UNSEEN in said(dataset)
 
 
-def test_only_a_class_that_would_be_emptied_keeps_its_shared_photos():
+def test_only_a_class_of_one_look_keeps_its_shared_photos():
     rows, labels = photos(20), np.arange(20) // 10
+    with pytest.raises(DataError, match="no score would be honest"):
+        loaded(((rows, labels), (rows[:18], labels[:18])))
+    rows[:10] = rows[0]
     dataset = loaded(((rows, labels), (rows[:18], labels[:18])), validation=0)
     assert dataset.train.positions.tolist() == [*range(10), 18, 19]
     assert UNSEEN in said(dataset) and "Left out 8 train samples" in said(dataset)

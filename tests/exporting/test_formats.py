@@ -13,7 +13,6 @@ import cnnspec
 from cnnspec.cli.main import main
 from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.errors import MissingExtraError
-from cnnspec.exporting import export as exporting
 from cnnspec.exporting.formats import FORMATS
 from cnnspec.runtime import exporters
 from cnnspec.runtime.framework import keras
@@ -82,7 +81,7 @@ def test_svg_is_the_reports_diagram(tmp_path):
 
 @pytest.mark.parametrize("to", ["onnx", "litert"])
 def test_a_missing_extra_is_named(to, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "find_spec", lambda name: None)
+    monkeypatch.setattr("cnnspec.exporting.formats.find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match=f"`{to}` extra"):
         cnnspec.export(SPEC, tmp_path / "net", to=to)
 

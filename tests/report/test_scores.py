@@ -61,7 +61,7 @@ def test_ten_thousand_classes_need_no_square_array():
     assert (
         scores.accuracy == 0.99
         and [(a.name, b.name, n) for a, b, n in commonest] == [("0", "9999", 1)]
-        and "weakest 100 of 10,000" in matrix
+        and len(matrix) < 100_000
     )
     assert peak < len(labels) ** 2 / 2
 

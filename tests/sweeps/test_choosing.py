@@ -11,6 +11,7 @@ import pytest
 import cnnspec
 from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.sweeps.runner import Runner
+from cnnspec.training.loop import TrainingLoop as RealLoop
 
 SPEC = """
 let width = 4; let lr = 0.01
@@ -30,7 +31,8 @@ class Script:
         width, rate = plan.network.layers[-2].output_shape[0], plan.settings.optimizer.options["lr"]
 
         class TrainingLoop:
-            trainer = SimpleNamespace(close=lambda: None)
+            resume, train = RealLoop.resume, RealLoop.train
+            trainer = SimpleNamespace(close=lambda: None, restore=lambda _: None, paths=[])
             is_done = property(lambda self: len(self.history) >= plan.epochs)
             final_epoch = property(lambda self: len(self.history))
 
@@ -48,18 +50,20 @@ class Script:
                 accuracy = 0.5 + width / 400 + epoch / 100 - abs(math.log10(rate) + 2) / 10
                 figures = {"loss": 1, "accuracy": 0.5, "val_loss": 1 - accuracy, "val_accuracy": accuracy}
                 self.history.append({"epoch": epoch, **figures, "seconds": 1})
+                return self.history[-1], None
 
             def checkpoint(self):
                 return Checkpoint(self.history, {}, {})
-
-            def restore(self, checkpoint):
-                self.history = checkpoint.history
 
         return TrainingLoop()
 
     def test_and_save(self, winner, folder):
         self.tested.append(winner.values)
-        return SimpleNamespace(metrics={"samples": {"validation": 60}}, scores=None, folder=None)
+        return SimpleNamespace(
+            metrics={"samples": {"validation": 60}, "test_accuracy": None, "test_loss": None},
+            scores=None,
+            folder=None,
+        )
 
 
 @pytest.fixture

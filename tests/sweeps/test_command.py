@@ -14,6 +14,7 @@ import cnnspec
 from cnnspec.cli.main import main
 from cnnspec.sweeps.page import sweep_page
 from cnnspec.sweeps.variants import Variant, ranking_table, results_csv
+from cnnspec.tasks.classification.task import Classification
 from cnnspec.training import finish as finishing
 
 SPEC = """
@@ -92,11 +93,14 @@ def test_the_library_is_silent_and_needs_no_folder(data, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+(ACCURACY,) = Classification.metrics
+
+
 def test_text_stays_text():
     row = {"epoch": 1, "loss": 1, "accuracy": 0.5, "val_loss": 1, "val_accuracy": 0.5, "seconds": 1}
     values = {"a": "=1+1", "rank": "<script>", "c": "-1"}
-    good = Variant(values, 1, "finished", "", 1, 1, 1, [row], 1)
-    bad = Variant(values, 2, "dropped", "@SUM(A1) <img src=x>")
+    good = Variant(values, ACCURACY, 1, "finished", "", 1, 1, 1, [row], 1)
+    bad = Variant(values, ACCURACY, 2, "dropped", "@SUM(A1) <img src=x>")
     heading, _, cells = csv.reader(results_csv([good, bad], list(values)).splitlines())
     assert heading[:5] == ["rank", "variant", "a", "set_rank", "c"]
     assert (*cells[2:5], cells[-1]) == ("'=1+1", "<script>", "-1", "'@SUM(A1) <img src=x>")
@@ -109,7 +113,9 @@ def test_a_narrow_terminal_breaks_no_figure():
     values = {"optimizer": "sgd momentum=0.9", "augment": "[bold]shift", "kernel_size": "3x3", "width": "16"}
     console = Console(file=StringIO(), width=80)
     console.print(
-        ranking_table([Variant(values, 1, "finished", "", 1234567, 10944, 1, [row], 1)], list(values), 80)
+        ranking_table(
+            [Variant(values, ACCURACY, 1, "finished", "", 1234567, 10944, 1, [row], 1)], list(values), 80
+        )
     )
     assert all(
         word in console.file.getvalue() for word in ("90.20%", "1,234,567", "finished", "=[bold]shift")
