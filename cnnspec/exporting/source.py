@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cnnspec.artifacts.folder import METRICS, RunFolder
+from cnnspec.artifacts.folder import SPEC
 from cnnspec.artifacts.trained_model import TrainedModel, open_model
-from cnnspec.compiler.check import check_spec, read_header
+from cnnspec.compiler.check import check, check_spec
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.data.readers.named import CLASS_NAMES, named_set
@@ -16,7 +16,7 @@ from cnnspec.ir.program import Program
 from cnnspec.shapes import format_shape
 from cnnspec.tasks.binding import Binding
 from cnnspec.training.request import Request
-from cnnspec.training.run import Run, open_run
+from cnnspec.training.run import Run
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,12 @@ def _of_spec(request: Request) -> ExportSource:
 
 def _of_run(source: Any) -> ExportSource:
     place = source.folder if isinstance(source, Run) else Path(source).expanduser()
-    if place and RunFolder(place).has(METRICS):
-        source = open_run(place)
     trained = open_model(source)
     network = trained.network
     # The model file holds no path, but a run's own spec says where its data was.
-    data = (read_header(source.spec) if isinstance(source, Run) else network).train.data
+    text = source.spec if isinstance(source, Run) else trained.card.spec
+    if place and (place / SPEC).is_file():
+        text = (place / SPEC).read_text("utf-8-sig", "replace")
+    data = (check(text).network or network).train.data
     name = f"the run {place.name}" if place else "a run"
     return ExportSource(network, name, data, (trained.file,) if trained.file else (), trained)

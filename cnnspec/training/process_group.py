@@ -37,9 +37,9 @@ class ProcessGroup:
         except (CnnspecError, OSError) as error:
             self._from_each(str(error))
             raise
-        for host, error in enumerate(self._from_each(None)):
-            if error is not None:
-                raise RunError(f"host {host} cannot go on: {error}")
+        for host, reason in enumerate(self._from_each(None)):
+            if reason is not None:
+                raise RunError(f"host {host} cannot go on: {reason}")
 
     def require_agreement(self, identity: dict[str, Any], flags: dict[str, Any]) -> None:
         """Hosts that ran different steps would hang, or train a model that is nobody's."""

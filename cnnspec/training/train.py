@@ -98,17 +98,19 @@ def _train_or_save(
 
     try:
         for row in loop.train(reporter, folder, group):
-            if folder and options.tensorboard:
-                from cnnspec.runtime.tensorboard import log_epoch
+            with group.together():
+                if folder and options.tensorboard:
+                    from cnnspec.runtime.tensorboard import log_epoch
 
-                log_epoch(folder.path / "tensorboard", row, [m.name for m in (LOSS, *loop.plan.task.metrics)])
+                    names = [metric.name for metric in (LOSS, *loop.plan.task.metrics)]
+                    log_epoch(folder.path / "tensorboard", row, names)
     except (KeyboardInterrupt, DivergedError) as stop:
-        is_interrupt, best = isinstance(stop, KeyboardInterrupt), trained_model(loop, loop.best_weights())
+        is_interrupt, best = isinstance(stop, KeyboardInterrupt), loop.best_weights()
         if folder and (loop.history or is_interrupt):
-            best.save(folder)
+            trained_model(loop, best).save(folder)
             kept = f"epoch {loop.best_epoch}, the best so far" if loop.history else "the model so far"
             way_on = f" To go on, repeat the command with `--resume --out {folder.path}`." * is_interrupt
             reporter.note(f"Stopped. {folder.path / MODEL} holds {kept}.{way_on}")
         if is_interrupt:
-            raise Interrupted(best.keras_model, loop.history) from None
+            raise Interrupted(loop.trainer.model_with(best), loop.history) from None
         raise

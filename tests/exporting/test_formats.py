@@ -1,5 +1,6 @@
 """Each format runs in its own runtime against Keras; and where files may be written."""
 
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -139,3 +140,12 @@ def test_a_saved_model_replaces_an_earlier_one(tmp_path):
     for units in (2, 3):
         cnnspec.export(f"input 4; dense {units}", tmp_path / "served", to="savedmodel")
     assert in_tensorflow(tmp_path / "served", np.ones((1, 4), "float32")).shape == (1, 3)
+
+
+@pytest.mark.parametrize("metrics", [None, "{"], ids=["stopped", "damaged"])
+def test_a_run_exports_with_its_data_whatever_became_of_its_metrics(run, data, metrics, tmp_path):
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    (folder / "metrics.json").unlink()
+    if metrics:
+        (folder / "metrics.json").write_text(metrics)
+    assert data.name in cnnspec.export(folder, tmp_path / "net.py").path.read_text()

@@ -11,6 +11,7 @@ import pytest
 import cnnspec
 from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.sweeps.runner import Runner
+from cnnspec.tasks.classification.task import Classification
 from cnnspec.training.loop import TrainingLoop as RealLoop
 
 SPEC = """
@@ -61,6 +62,7 @@ class Script:
         self.tested.append(winner.values)
         return SimpleNamespace(
             metrics={"samples": {"validation": 60}, "test_accuracy": None, "test_loss": None},
+            trained=SimpleNamespace(card=SimpleNamespace(task=Classification(()))),
             scores=None,
             folder=None,
         )

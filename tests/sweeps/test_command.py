@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.console import Console
 import cnnspec
 from cnnspec.cli.main import main
 from cnnspec.sweeps.page import sweep_page
+from cnnspec.sweeps.result import Sweep
 from cnnspec.sweeps.variants import Variant, ranking_table, results_csv
 from cnnspec.tasks.classification.task import Classification
 from cnnspec.training import finish as finishing
@@ -104,7 +106,9 @@ def test_text_stays_text():
     heading, _, cells = csv.reader(results_csv([good, bad], list(values)).splitlines())
     assert heading[:5] == ["rank", "variant", "a", "set_rank", "c"]
     assert (*cells[2:5], cells[-1]) == ("'=1+1", "<script>", "-1", "'@SUM(A1) <img src=x>")
-    page = sweep_page("<b>net", [good, bad], list(values), None, [])
+    task = SimpleNamespace(card=SimpleNamespace(task=Classification(())))
+    run = SimpleNamespace(metrics={"samples": {"validation": 9}, "test_accuracy": None}, trained=task)
+    page = sweep_page("<b>net", Sweep([good, bad], run, None), list(values))
     assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script", "<img", "<b>net"))
 
 
