@@ -12,7 +12,7 @@ from cnnspec.compiler.expressions.scope import Symbols
 from cnnspec.compiler.lints import lint, lint_input
 from cnnspec.compiler.network import DEFAULT_BATCH, Network
 from cnnspec.compiler.settings.values import Augment, TrainSettings
-from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, open_source, read_options, read_spec
+from cnnspec.compiler.spec import Options, Spec, StrPath, open_source, read_options, read_spec
 from cnnspec.ir.graph import Node
 from cnnspec.language.diagnostics import Diagnostic, SpecError
 from cnnspec.language.source import Source, Span
@@ -82,17 +82,10 @@ def as_spec(source: SpecLike, folder: StrPath | None = None, name: str = "<spec>
 
 
 def check(
-    source: SpecLike,
-    *,
-    input: ShapeLike | None = None,
-    classes: int | None = None,
-    set: Mapping[str, object] | None = None,
-    folder: StrPath | None = None,
-    name: str = "<spec>",
+    source: SpecLike, *, folder: StrPath | None = None, name: str = "<spec>", **options: Any
 ) -> CheckResult:
-    """Raises only for a file that cannot be read, and (UsageError) for options that are not values."""
-    options = read_options(input, classes, set)
-    return check_spec(as_spec(source, folder, name), options)
+    """`cnnspec.check` without data, for the packages below the library."""
+    return check_spec(as_spec(source, folder, name), read_options(**options))
 
 
 def read_header(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xxhash import xxh3_128
 
-from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full
+from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full, with_reasons
 from cnnspec.data.encoding.arrays import Encoding
 from cnnspec.data.info import DatasetInfo, Targets
 from cnnspec.data.readers.group_column import NO_GROUPS
@@ -115,8 +115,8 @@ def _unlearnable(targets: Targets, decoded: Decoded) -> list[str]:
     trained = set(np.unique(decoded.splits["train"].strata).tolist())
     untrained = [name for number, name in enumerate(targets.classes) if number not in trained]
     if untrained and (len(trained) < 2 or len(trained) < len(np.unique(targets.strata["train"]))):
-        reasons = (f"{name} ({reason})" for name, reason in decoded.unreadable.items())
-        raise DataError(f"no training sample of {listed(untrained)} can be read. {listed(reasons)}".strip())
+        reasons = with_reasons(decoded.unreadable)
+        raise DataError(f"no training sample of {listed(untrained)} can be read. {reasons}".strip())
     return [f"These classes have no training samples, so cannot be learned: {listed(untrained)}."] * bool(
         untrained
     )

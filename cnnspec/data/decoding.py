@@ -70,7 +70,7 @@ def decode(
         samples, usable = sources[name], stored.usable
         problems = {samples.name(index): reason for index, reason in stored.unreadable.items()}
         if not len(usable):
-            raise DataError(f"no image of the {name} split can be read: {_with_reasons(problems)}")
+            raise DataError(f"no image of the {name} split can be read: {with_reasons(problems)}")
         unreadable |= problems
         ranges = stored.ranges[usable]
         if settle_scale and not splits:
@@ -88,7 +88,7 @@ def decode(
     if unreadable:
         rest = " `cnnspec check --data … --json` lists them all." if len(unreadable) > _NAMED_FILES else ""
         files = counted(len(unreadable), "unreadable file")
-        notes.append(f"Skipped {files}: {_with_reasons(unreadable, _NAMED_FILES)}.{rest}")
+        notes.append(f"Skipped {files}: {with_reasons(unreadable, _NAMED_FILES)}.{rest}")
     return Decoded(splits, encoding, unreadable, tuple(dict.fromkeys(filter(None, [*survey.notes, *notes]))))
 
 
@@ -144,5 +144,5 @@ def _scale_note(encoding: Encoding, ranges: Array, stated: float | None) -> str:
     )
 
 
-def _with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
+def with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
     return listed((f"{name} ({reason})" for name, reason in problems.items()), most)

@@ -4,11 +4,11 @@ from typing import Any
 
 from cnnspec.artifacts.trained_model import open_model
 from cnnspec.compiler.settings.reading import parse_value_range
+from cnnspec.data.decoding import with_reasons
 from cnnspec.data.samples import Progress
 from cnnspec.errors import DataError, UsageError
 from cnnspec.inference.inputs import gather
 from cnnspec.inference.predictor import Predictor
-from cnnspec.text import listed
 
 
 def predict(
@@ -46,7 +46,7 @@ def predict(
     with found.chunks(progress) as chunks:
         outputs = predictor.outputs(chunks, len(found))
         answers = card.task.decode(outputs, found.names, top, found.unreadable, found.notes)
-    refused = [name for name in found.unreadable if name in found.named or not found.names]
+    refused = {name: why for name, why in found.unreadable.items() if name in found.named or not found.names}
     if refused and not skip_unreadable:
-        raise DataError(f"cannot read {listed(f'{name} ({found.unreadable[name]})' for name in refused)}")
+        raise DataError(f"cannot read {with_reasons(refused)}")
     return answers

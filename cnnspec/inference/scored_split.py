@@ -9,6 +9,7 @@ from cnnspec.data.dataset import fingerprint
 from cnnspec.data.decoding import decode, in_full
 from cnnspec.data.encoding.profile import statistics
 from cnnspec.data.info import DatasetInfo
+from cnnspec.data.readers.group_column import NO_GROUPS
 from cnnspec.data.samples import SPLITS, Array, Progress, SplitName
 from cnnspec.data.similarity.marks import recognised
 from cnnspec.data.splits.dividing import hold_out
@@ -39,7 +40,7 @@ def scoring_split(
         survey, card.encoding, card.task.encode(survey), progress, settle_scale=False, value_range=value_range
     )
     notes, is_same = list(decoded.notes), fingerprint(decoded.splits, card.classes) == card.data_fingerprint
-    column = card.group if card.group in ("none", *survey.splits[name].columns) else None
+    column = card.group if card.group in (NO_GROUPS, *survey.splits[name].columns) else None
     splits = decoded.splits if card.format == 1 else grouped(decoded.splits, survey, column).splits
     split, called = splits[name], "all" if name == "train" else str(name)
     seen = _seen(split, card, exactly=is_same)

@@ -162,7 +162,12 @@ def _unnamed_split_column(table: Table, column: int) -> int | None:
     return next((i for i in others if all(split_named(row[i]) for row in table.head)), None)
 
 
-_ONE_HOT_CELLS = {"0", "1", "0.0", "1.0"}
+def _are_flags(rows: list[TableRow], columns: list[int]) -> bool:
+    return {cells[i] for _, cells in rows for i in columns} <= {"0", "1", "0.0", "1.0"}
+
+
+def _is_one_hot(rows: list[TableRow], columns: list[int]) -> bool:
+    return _are_flags(rows, columns) and all(sum(float(cells[i]) for i in columns) == 1 for _, cells in rows)
 
 
 def _label_reader(
@@ -173,15 +178,13 @@ def _label_reader(
     if label is None and len(others) > 1:
         others = [i for i in others if len({cells[i] for _, cells in rows}) < len(rows) or len(rows) < 3]
     # In a one-hot table, `person` is a class.
-    is_one_hot = all(sum(cells[i] in ("1", "1.0") for i in others) == 1 for _, cells in rows)
-    is_one_hot = is_one_hot and {cells[i] for _, cells in rows for i in others} <= _ONE_HOT_CELLS
-    if label is None and header and len(others) > 1 and not is_one_hot:
+    if label is None and header and len(others) > 1 and not _is_one_hot(rows, others):
         others = [index for index in others if not names_a_group(table.head[0][index])] or others
     if label is None and len(others) == 1:
         label = others[0]
     if label is not None or not others:
         return lambda _, cells: "" if label is None else cells[label]
-    if not header or not {cells[i] for _, cells in rows for i in others} <= _ONE_HOT_CELLS:
+    if not header or not _are_flags(rows, others):
         names = listed(table.head[0][i] if header else f"column {i + 1}" for i in others)
         raise DataError(
             f"any of {names} could be the label in {table.path}; give its column the heading `label`"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnnspec.data.parallel import one_blas_thread
-from cnnspec.data.similarity.planes import centres, unit
+from cnnspec.data.similarity.planes import as_planes, centres, unit
 from cnnspec.data.similarity.thumbnails import THUMBNAIL_SIDE, Floats
 
 MARK_BYTES = 32
@@ -81,7 +81,7 @@ def _signs(packed: NDArray[np.uint8]) -> Floats:
 
 def _mixtures(thumbnails: NDArray[np.uint8]) -> Floats:
     cosines, mixing = _transforms()
-    planes = thumbnails.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE).astype(np.float32)
+    planes = as_planes(thumbnails)
     return unit((cosines.T @ planes @ cosines).reshape(len(planes), -1) @ mixing)
 
 
