@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.tasks.classification.confusion import confusion_matrix
+from cnnspec.drawing.html import _environment
+from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores
 from cnnspec.tasks.classification.task import Classification
@@ -64,6 +65,9 @@ def test_ten_thousand_classes_need_no_square_array():
         and len(matrix) < 100_000
     )
     assert peak < len(labels) ** 2 / 2
+    details = {"matrix": matrix, "drawn": MOST_DRAWN, "mistakes": [], "at_random": []}
+    sections = _environment.get_template(Classification.template).module.sections(scores, details, None, None)
+    assert "weakest 100 of 10,000" in sections
 
 
 @pytest.mark.parametrize("top", [1, 3, 9])

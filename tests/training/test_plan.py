@@ -1,5 +1,7 @@
 """What is settled or refused before the framework loads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,11 @@ def test_balanced_weights():
     train = loaded((np.arange(40.0)[:, None], np.repeat([0, 1], [30, 10])), validation=0).train
     weights = Classification(("0", "1")).sample_weights(train, TrainSettings(class_weight="balanced"))
     assert np.bincount(train.targets, weights) == pytest.approx([len(train) / 2] * 2)
+    lacking_a_class = replace(train.subset(np.arange(4)), targets=np.array([0, 0, 0, 2]))
+    weights = Classification(("0", "1", "2")).sample_weights(
+        lacking_a_class, TrainSettings(class_weight="balanced")
+    )
+    assert weights[[0, 3]] == pytest.approx([2 / 3, 2])
 
 
 def rows(*losses):
