@@ -21,13 +21,14 @@ PHASES = """
 import json, sys, time
 from pathlib import Path
 from cnnspec.training.request import Request
-from cnnspec.training.train import RunOptions, train
+from cnnspec.api.train import start_run
+from cnnspec.training.options import RunOptions
 from cnnspec.training.reporter import Reporter
 times = {}
 class Clock(Reporter):
     def advanced(self, stats): times.setdefault("first_step_at", time.time())
     def epoch_ended(self, row, stats): times["trained_at"] = time.time()
-train(Request.of(Path(sys.argv[1]), None, {"epochs": 1}), RunOptions(Path("phases")), Clock())
+start_run(Request.of(Path(sys.argv[1]), None, {"epochs": 1}), RunOptions(Path("phases")), Clock())
 print(json.dumps(times))
 """
 
