@@ -1,4 +1,4 @@
-"""Training and prediction on a folder of photo-sized JPEGs, beside the usual Keras scripts.
+"""Training on a folder of photo-sized JPEGs, beside the usual Keras scripts.
 
 Every time is a whole process. The JPEGs are generated: 640x480, with the detail and file size of photos.
 """
@@ -47,16 +47,6 @@ if cached:
 model.fit(train, validation_data=validation, epochs=epochs, verbose=0)
 model.save("script.keras")
 print(json.dumps({"test_accuracy": model.evaluate(test, verbose=0)[1]}))
-"""
-
-PREDICT_SCRIPT = """
-import json, pathlib, sys
-import keras, numpy as np
-model = keras.models.load_model(sys.argv[1])
-paths = sorted(pathlib.Path(sys.argv[2]).rglob("*.jpg"))
-images = [keras.utils.load_img(path, target_size=model.input_shape[1:3]) for path in paths]
-scores = model.predict(np.stack([keras.utils.img_to_array(image) for image in images]), verbose=0)
-print(json.dumps([{"path": str(path), "label": str(row.argmax())} for path, row in zip(paths, scores)]))
 """
 
 
@@ -108,22 +98,6 @@ def compare_training(work, options):
     print_times(runs, "test accuracy", lambda run: f"{run.result['test_accuracy']:.1%}")
 
 
-def compare_prediction(work, options):
-    if not (work / "run").exists():
-        train(work, "photos", 1)
-    runs = {
-        "cnnspec predict": measure(*CNNSPEC, "predict", "run", "photos", "--json", folder=work),
-        "load_img and model.predict": measure(
-            sys.executable, "-c", PREDICT_SCRIPT, "run/model.keras", "photos", folder=work
-        ),
-    }
-    print_times(
-        runs,
-        "right",
-        lambda run: f"{np.mean([Path(p['path']).parent.name == p['label'] for p in run.result]):.1%}",
-    )
-
-
 def compare_sizes(work, options):
     write_photos(work / "fewer", options.count // 10)
     print_heading("images", "seconds for one epoch, empty cache", "peak MB")
@@ -133,7 +107,7 @@ def compare_sizes(work, options):
 
 
 def main():
-    parts = {"train": compare_training, "predict": compare_prediction, "scale": compare_sizes}
+    parts = {"train": compare_training, "scale": compare_sizes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000, help="how many JPEGs")
     parser.add_argument("--side", type=int, default=64, help="the side of the network's input")

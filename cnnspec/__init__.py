@@ -3,31 +3,41 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cnnspec.api.check import check, compile, load, parse
-from cnnspec.compiler.network import Network
 from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, UsageError
-from cnnspec.language.diagnostics import Diagnostic, Mistake, SpecError
-from cnnspec.layers.base import Layer, Weight
-from cnnspec.layers.call import Call
-from cnnspec.layers.registry import register_layer
 
 if TYPE_CHECKING:
+    from cnnspec.api.check import check, compile, load, parse
     from cnnspec.api.train import train
+    from cnnspec.artifacts.trained_model import open_model
+    from cnnspec.compiler.network import Network
     from cnnspec.exporting.export import export
     from cnnspec.importing.convert import from_keras
     from cnnspec.importing.weights import copy_weights
     from cnnspec.inference.evaluate import evaluate
     from cnnspec.inference.predict import predict
+    from cnnspec.language.diagnostics import Diagnostic, Mistake, SpecError
+    from cnnspec.layers.base import Layer, Weight
+    from cnnspec.layers.call import Call
+    from cnnspec.layers.registry import register_layer
     from cnnspec.sweeps.api import sweep
     from cnnspec.training.run import Run, open_run
 
-# These need NumPy, which checking does without, so they are imported on first use.
-_DEFERRED = {
+# Each is imported on first use: checking does without NumPy, and predicting without the parser.
+_WITHOUT_NUMPY = {
+    **dict.fromkeys(("check", "compile", "load", "parse"), "api.check"),
+    **dict.fromkeys(("Diagnostic", "Mistake", "SpecError"), "language.diagnostics"),
+    **dict.fromkeys(("Layer", "Weight"), "layers.base"),
+    "Call": "layers.call",
+    "Network": "compiler.network",
+    "register_layer": "layers.registry",
+}
+_WITH_NUMPY = {
     "Run": "training.run",
     "copy_weights": "importing.weights",
     "evaluate": "inference.evaluate",
     "export": "exporting.export",
     "from_keras": "importing.convert",
+    "open_model": "artifacts.trained_model",
     "open_run": "training.run",
     "predict": "inference.predict",
     "sweep": "sweeps.api",
@@ -55,6 +65,7 @@ __all__ = [
     "export",
     "from_keras",
     "load",
+    "open_model",
     "open_run",
     "parse",
     "predict",
@@ -74,12 +85,16 @@ def load_ipython_extension(shell: Any) -> None:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _DEFERRED:
-            raise AttributeError(f"module 'cnnspec' has no attribute {name!r}")
-        from cnnspec.runtime.import_draws import private_draws
+        if name in _WITHOUT_NUMPY:
+            module = import_module(f"cnnspec.{_WITHOUT_NUMPY[name]}")
+        elif name in _WITH_NUMPY:
+            from cnnspec.runtime.import_draws import private_draws
 
-        with private_draws():
-            return getattr(import_module(f"cnnspec.{_DEFERRED[name]}"), name)
+            with private_draws():
+                module = import_module(f"cnnspec.{_WITH_NUMPY[name]}")
+        else:
+            raise AttributeError(f"module 'cnnspec' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return __all__

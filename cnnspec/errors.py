@@ -19,6 +19,10 @@ class FrameworkError(RunError):
     """TensorFlow, Keras or JAX cannot be imported."""
 
 
+class ExportError(CnnspecError):
+    """A format cannot hold the model."""
+
+
 class UsageError(CnnspecError):
     """The arguments of a command or call are wrong."""
 

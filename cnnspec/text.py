@@ -1,7 +1,7 @@
 """Phrases that messages share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _LONGEST_QUOTE = 40
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
@@ -60,3 +60,7 @@ def inert(cell: object) -> object:
     text = printable(cell)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if is_formula else text
+
+
+def with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
+    return listed((f"{name} ({reason})" for name, reason in problems.items()), most)

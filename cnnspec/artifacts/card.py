@@ -1,19 +1,14 @@
-"""All that is needed to use a model. It travels inside `model.keras`, so that the file alone is enough."""
+"""All that is needed to use a model. It travels inside each model file, so that the file alone is enough."""
 
-import json
-import os
-import shutil
-import zipfile
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnnspec.artifacts.migrations import FORMAT, card_from_format_1, is_format_1
+from cnnspec.artifacts.migrations import FORMAT
 from cnnspec.compiler.additions import Scaling
-from cnnspec.compiler.resolve import without_data_path
-from cnnspec.data.dataset import Dataset
 from cnnspec.data.encoding.arrays import Encoding
 from cnnspec.data.encoding.profile import Profile, statistics
 from cnnspec.data.encoding.scale import Scale
@@ -22,16 +17,14 @@ from cnnspec.data.resize import FIT_VERBS, Fit
 from cnnspec.data.samples import Array
 from cnnspec.data.similarity.marks import MARK_BYTES, marks
 from cnnspec.data.values import Depth
-from cnnspec.errors import RunError
-from cnnspec.files import is_whole_zip
-from cnnspec.language.diagnostics import SpecError
 from cnnspec.shapes import Shape
-from cnnspec.tasks.base import Task
-from cnnspec.tasks.binding import TASKS
+from cnnspec.tasks.registry import TASKS
 
-MEMBER = "cnnspec.json"
-_SEEN_MEMBER = "cnnspec.seen"
-_MAX_BYTES = 16 << 20
+if TYPE_CHECKING:
+    from cnnspec.data.dataset import Dataset
+    from cnnspec.tasks.base import Task
+
+CARD_FILE = "cnnspec.json"
 SEEN = np.dtype([("key", "<u8"), ("mark", "u1", MARK_BYTES)])
 """An exact and a perceptual hash of a sample."""
 
@@ -66,9 +59,13 @@ class ModelCard:
     group: str | None = None
     seen: Array = field(default_factory=lambda: np.zeros(0, SEEN), compare=False, repr=False)
     """Each training and validation sample, for `evaluate` to recognise. Format 1 has only a few keys."""
+    unlisted: int = field(default=0, compare=False)
+    """How many more such samples there are, which a small file leaves out."""
 
     @classmethod
-    def of(cls, dataset: Dataset, task: Task, spec: str, scaling: Scaling | None) -> "ModelCard":
+    def of(cls, dataset: "Dataset", task: "Task", spec: str, scaling: Scaling | None) -> "ModelCard":
+        from cnnspec.compiler.resolve import without_data_path  # Predicting does without the parser.
+
         encoding, train = dataset.encoding, dataset.train
         used = [split for split in (train, dataset.validation) if split]
         seen = np.zeros(sum(map(len, used)), SEEN)
@@ -99,10 +96,18 @@ class ModelCard:
         )
 
     @property
-    def task(self) -> Task:
-        return TASKS[self.task_name](self.classes, self.head)
+    def lists_every_sample(self) -> bool:
+        return self.format > 1 and not self.unlisted
+
+    def listing(self, most: int) -> "ModelCard":
+        """With fewer of the seen samples. They are sorted by hash, so the first are a fair choice."""
+        return replace(self, seen=self.seen[:most], unlisted=self.unlisted + len(self.seen[most:]))
 
     @property
+    def task(self) -> "Task":
+        return TASKS[self.task_name](self.classes, self.head)
+
+    @cached_property
     def encoding(self) -> Encoding:
         peak = float(f"{1 / self.value_scale:.12g}") if self.bounded else None
         scale = Scale(
@@ -111,61 +116,30 @@ class ModelCard:
         shapes = self.input_shape, self.picture_shape or self.input_shape
         return Encoding(*shapes, self.fit, scale, self.headings, self.origin)
 
+    def to_json(self) -> dict[str, Any]:
+        """Without `seen`. What a deployer needs comes first."""
+        own, peak = asdict(replace(self, seen=self.seen[:0])), self.encoding.peak
+        del own["seen"]
+        first = {name: own.pop(name) for name in ("classes", "input_shape", "fit")}
+        return {"task": own.pop("task_name"), **first, "value_range": peak and [0, peak], **own}
 
-def add_card(path: str | os.PathLike[str], card: ModelCard) -> None:
-    """Adds the card to a `.keras` file, which Keras still opens. Not atomic: call it before the rename."""
-    written = {name: value for name, value in asdict(card).items() if name != "seen"}
-    with zipfile.ZipFile(path, "a") as archive:
-        if card.format == 1:
-            written["training_keys"] = [f"{key:016x}" for key in card.seen["key"]]
-        else:
-            archive.writestr(_SEEN_MEMBER, card.seen.tobytes())
-        archive.writestr(MEMBER, json.dumps(written, indent=1))
-
-
-def copy_model(source: Path, destination: Path) -> None:
-    """With its card written anew, which leaves out the path that format 1 recorded."""
-    card = read_card(source)
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(destination, "w") as new:
-        for member in old.infolist():
-            if member.filename not in (MEMBER, _SEEN_MEMBER):
-                with old.open(member) as content, new.open(member.filename, "w", force_zip64=True) as copy:
-                    shutil.copyfileobj(content, copy)
-    add_card(destination, card)
-
-
-def read_card(path: Path) -> ModelCard:
-    """Raises RunError if any part of the model file is damaged."""
-    damaged = RunError(f"{path} is damaged, or is not a `.keras` file")
-    if not is_whole_zip(path):
-        raise damaged
-    with zipfile.ZipFile(path) as archive:
-        if MEMBER not in archive.namelist():
-            raise RunError(f"{path} was not saved by `cnnspec train`, so its classes are not known")
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], seen: Array) -> "ModelCard":
+        """Raises ValueError if it is damaged."""
         try:
-            with archive.open(MEMBER) as member:
-                saved = json.loads(member.read(_MAX_BYTES))
-            if is_format_1(saved, path):
-                saved = card_from_format_1(saved, json.loads(archive.read("config.json")))
-                saved["seen"] = np.array(saved["seen"], SEEN)
-            else:
-                saved["seen"] = np.frombuffer(archive.read(_SEEN_MEMBER), SEEN)
-            card = _card(saved)
+            known = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
+            values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in known.items()}
+            if profile := values.get("profile"):
+                values["profile"] = Profile(tuple(profile["lowest"]), tuple(profile["highest"]))
+            if scaling := values.get("scaling"):
+                values["scaling"] = Scaling(**scaling)
+            values["seen"], values["task_name"] = seen, saved.get("task", cls.task_name)
+            card = cls(**values)
             if _is_sound(card):
                 return card
-        except (ValueError, LookupError, TypeError, ZeroDivisionError, SpecError):
-            pass
-    raise damaged
-
-
-def _card(saved: dict[str, Any]) -> ModelCard:
-    known = {field.name: saved[field.name] for field in fields(ModelCard) if field.name in saved}
-    values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in known.items()}
-    if profile := values.get("profile"):
-        values["profile"] = Profile(tuple(profile["lowest"]), tuple(profile["highest"]))
-    if scaling := values.get("scaling"):
-        values["scaling"] = Scaling(**scaling)
-    return ModelCard(**values)
+        except (LookupError, TypeError, ZeroDivisionError) as error:
+            raise ValueError(error) from error
+        raise ValueError("the card's values do not fit together")
 
 
 def _is_sound(card: ModelCard) -> bool:

@@ -9,17 +9,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from cnnspec.artifacts import migrations
 from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.errors import RunError, UsageError
 from cnnspec.files import PARTIAL, replacing
 
 RECORD, METRICS, SPEC, HISTORY, REPORT = "run.json", "metrics.json", "spec.cnn", "history.csv", "report.html"
-MODEL, WEIGHTS, _CHECKPOINT = "model.keras", "weights.safetensors", "checkpoint.safetensors"
+MODEL, ONNX_MODEL, WEIGHTS = "model.keras", "model.onnx", "weights.safetensors"
+_CHECKPOINT = "checkpoint.safetensors"
 _CHECKPOINTS = (_CHECKPOINT, migrations.FORMAT_1_CHECKPOINT)
-RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, WEIGHTS, *_CHECKPOINTS)
+RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, ONNX_MODEL, WEIGHTS, *_CHECKPOINTS)
 _LOCK = ".lock"
 
 
@@ -60,6 +59,8 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system frees the lock when its process dies, so a killed run leaves none behind."""
+        from filelock import FileLock, Timeout  # Predicting does without it.
+
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / _LOCK, blocking=False)
         try:

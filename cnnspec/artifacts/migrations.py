@@ -1,4 +1,4 @@
-"""Reads what earlier formats stored as the present format."""
+"""Reads what earlier formats stored as the present format. Only they need the parser, so it loads late."""
 
 import ast
 import json
@@ -10,8 +10,6 @@ import numpy as np
 
 from cnnspec.artifacts.weights import Checkpoint
 from cnnspec.compiler.additions import SCALING
-from cnnspec.compiler.resolve import without_data_path
-from cnnspec.compiler.settings.reading import parse_augment, parse_setting
 from cnnspec.compiler.settings.values import as_json
 from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.errors import RunError
@@ -32,6 +30,8 @@ def is_format_1(saved: dict[str, Any], place: Path) -> bool:
 
 def json_from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Any of `run.json`, `sweep.json` and `metrics.json`."""
+    from cnnspec.compiler.settings.reading import parse_augment, parse_setting
+
     if "flags" in saved:
         saved["flags"][FORMAT_1_FLAG] = "1"
     if "layers" in saved:
@@ -63,6 +63,8 @@ def _layer(number: int, call: str, sources: str = "") -> dict[str, Any]:
 
 def card_from_format_1(saved: dict[str, Any], architecture: dict[str, Any]) -> dict[str, Any]:
     """That format kept the input scaling only in the Keras model, and the keys of a few training samples."""
+    from cnnspec.compiler.resolve import without_data_path
+
     first = architecture["config"]["layers"][1]["config"]
     return saved | {
         "spec": without_data_path(saved["spec"], CLASS_NAMES),

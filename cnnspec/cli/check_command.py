@@ -7,11 +7,11 @@ from contextlib import closing
 from typing import Any
 
 from cnnspec.api.check import check_with_data
+from cnnspec.cli.model_arguments import add_value_range
 from cnnspec.cli.spec_arguments import (
     SPEC_HELP,
     STANDARD_INPUT,
     add_spec_options,
-    add_value_range,
     open_spec,
     save_spec,
     spec_options,

@@ -5,13 +5,13 @@ import json
 import sys
 from contextlib import closing
 
-from cnnspec.cli.spec_arguments import add_value_range
+from cnnspec.cli.model_arguments import add_run, add_value_range
 from cnnspec.inference.evaluate import evaluate
 from cnnspec.training.progress import reporter_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trained", metavar="RUN", help="a run folder, or its model.keras")
+    add_run(parser)
     parser.add_argument("--data", required=True, metavar="D", help="a named data set or a path")
     add_value_range(parser)
     form = parser.add_mutually_exclusive_group()

@@ -3,17 +3,21 @@
 import argparse
 import json
 import sys
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing
+from functools import cache
+from typing import Any
 
-from cnnspec.cli.spec_arguments import add_value_range
-from cnnspec.drawing.terminal import write
+from cnnspec.cli.model_arguments import add_run, add_value_range
+from cnnspec.drawing.terminal import paint_for, write
 from cnnspec.inference.predict import predict
 from cnnspec.text import printable
-from cnnspec.training.progress import reporter_for
+
+_QUIET_SECONDS = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trained", metavar="RUN", help="a run folder, or its model.keras")
+    add_run(parser)
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="an image, a folder, or an npz, npy, CSV or IDX file"
     )
@@ -27,19 +31,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with closing(reporter_for(sys.stderr)) as aside:
+    started = time.monotonic()
+
+    @cache
+    def reporter() -> Any:
+        from cnnspec.training.progress import reporter_for  # It takes longer to import than a picture takes.
+
+        return stack.enter_context(closing(reporter_for(sys.stderr)))
+
+    def progress(label: str, done: int, total: int) -> None:
+        if time.monotonic() - started > _QUIET_SECONDS and done < total:
+            reporter().reading(label, done, total)
+
+    with ExitStack() as stack:
         results = predict(
             arguments.trained,
             arguments.paths,
             top=arguments.top,
             skip_unreadable=True,
             value_range=arguments.value_range,
-            progress=aside.reading,
+            progress=progress,
         )
-        for note in results.notes:
-            aside.say(note, "dim")
-        for name, reason in results.unreadable.items():
-            aside.note(printable(f"cannot read {name}: {reason}"))
+    paint = paint_for(sys.stderr)
+    for note in results.notes:
+        write(paint("faint", note), sys.stderr)
+    for name, reason in results.unreadable.items():
+        write(paint("warning", printable(f"cannot read {name}: {reason}")), sys.stderr)
     if arguments.json:
         print(json.dumps(results.to_json()))
     elif arguments.csv:

@@ -55,8 +55,3 @@ def save_spec(name: str, source: Source) -> None:
     with replacing(path) as draft:
         draft.write_bytes(source.text.encode())
         shutil.copymode(path, draft)
-
-
-def add_value_range(parser: argparse.ArgumentParser) -> None:
-    help = "the value that stands for white in the data, such as 4095"
-    parser.add_argument("--value-range", metavar="N", help=help)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cnnspec.compiler.expansion.expand import expand
 from cnnspec.compiler.expansion.walk import ASSUMED_CLASSES, StatementResult, Walk
 from cnnspec.compiler.expressions.scope import Symbols
+from cnnspec.compiler.file_size import onnx_size
 from cnnspec.compiler.lints import lint, lint_input
 from cnnspec.compiler.network import DEFAULT_BATCH, Network
 from cnnspec.compiler.settings.values import Augment, TrainSettings
@@ -163,10 +164,14 @@ def _over_budget(walk: Walk, network: Network) -> Iterator[Diagnostic]:
     if not walk.budgets:
         return
     amounts = {"params": network.total_params, "macs": network.macs, "memory": network.memory()}
+    text = sum(len(file.source.text.encode()) for file in (walk.spec.main, *walk.spec.used.values()) if file)
+    amounts |= {"size": onnx_size(network, text), "int8_size": onnx_size(network, text, int8=True)}
     units = {
         "params": "parameters",
         "macs": "multiply-adds",
         "memory": f"bytes to train at batch {network.batch}",
+        "size": "bytes as an ONNX file",
+        "int8_size": "bytes as an ONNX file in int8",
     }
     largest = {name: max(network.layers, key=operator.attrgetter(name)) for name in ("params", "macs")}
     for subject, sign, limit, span in walk.budgets:
@@ -174,6 +179,11 @@ def _over_budget(walk: Walk, network: Network) -> Iterator[Diagnostic]:
             continue
         if node := largest.get(subject):
             help = f"the largest is `{node.name}` on line {node.line}, with {getattr(node, subject):,}"
+        elif subject != "memory":
+            node = largest["params"]
+            help = f"the largest is `{node.name}` on line {node.line}, with {node.params:,} parameters"
+            if subject == "size" and _COMPARE[sign](amounts["int8_size"], limit):
+                help += f"; `export --int8` needs about {amounts['int8_size']:,}, which `int8_size` budgets"
         else:
             help = "a smaller batch, a smaller input or earlier pooling saves the most"
         message = f"the network needs {amounts[subject]:,} {units[subject]}, which is not {sign} {limit:,.0f}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container
 
+from cnnspec.compiler.check import read_header
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import Augment, TrainSettings
@@ -27,9 +28,9 @@ def resolved_text(network: Network, train: TrainSettings, augment: Augment | Non
 
 
 def _is_replaced(statement: Statement) -> bool:
-    # A memory budget was set for the spec's batch size, not for the one that the run chose.
-    on_memory = statement.keyword == "assert" and statement.arguments[0].span.text.lower() == "memory"
-    return on_memory or statement.keyword in ("train", "augment")
+    # The other budgets depend on the batch size and on the text, and a run changes both.
+    subject = statement.arguments[0].span.text.lower() if statement.keyword == "assert" else None
+    return subject not in (None, "params", "macs") or statement.keyword in ("train", "augment")
 
 
 def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
@@ -61,6 +62,16 @@ def _override_text(network: Network, override: Option) -> str:
         if span.source is source
     ]
     return apply_edits(source.text, edits)[override.value.span.start :]
+
+
+def stored_settings(text: str) -> TrainSettings:
+    """Those of a resolved spec, whether or not its layer kinds are known in this process."""
+    own = [
+        statement.span.text
+        for statement in parse_source(Source(text)).statements
+        if statement.keyword == "train"
+    ]
+    return read_header("\n".join(own)).train
 
 
 def without_data_path(text: str, named_sets: Container[str]) -> str:

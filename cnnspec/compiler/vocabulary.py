@@ -6,7 +6,7 @@ from cnnspec.layers.parameters import Signature, signature_of
 from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
 from cnnspec.layers.weight_options import WORDS
 
-BUDGETS = ("params", "macs", "memory")
+BUDGETS = ("params", "macs", "memory", "size", "int8_size")
 
 
 def _signatures() -> list[Signature]:

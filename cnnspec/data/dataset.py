@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xxhash import xxh3_128
 
-from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full, with_reasons
+from cnnspec.data.decoding import Decoded, decode, encoding_for, in_full
 from cnnspec.data.encoding.arrays import Encoding
 from cnnspec.data.info import DatasetInfo, Targets
 from cnnspec.data.readers.group_column import NO_GROUPS
@@ -18,7 +18,7 @@ from cnnspec.data.splits.groups import grouped, without_leaks
 from cnnspec.data.splits.split import Split
 from cnnspec.errors import DataError, UsageError
 from cnnspec.shapes import Shape
-from cnnspec.text import counted, listed
+from cnnspec.text import counted, listed, with_reasons
 
 VALIDATION_SHARE = 0.1
 
@@ -68,6 +68,7 @@ def load(
     group: str | None = None,
     value_range: float | None = None,
     raw: bool = False,
+    encoding: Encoding | None = None,
     format_1: bool = False,
     progress: Progress | None = None,
 ) -> Dataset:
@@ -75,17 +76,20 @@ def load(
 
     `validation` is the share of the training data to validate on where the data has no such split of its
     own; 0 means none. `raw` says that the network rescales the values itself, so no origin is subtracted.
-    `format_1` gives the splits that a run of that format began with.
+    `format_1` gives the splits that a run of that format began with. `encoding` is that of a model that
+    is trained already.
     """
     if validation is not None and not 0 <= validation < 1:
         raise UsageError(f"validation is a share from 0 up to 1, not {validation}")
     if "train" not in survey.samples:
         raise DataError(f"{survey.name} has no labelled training data, only a {listed(survey.samples)} split")
     classes = targets.classes
-    encoding = encoding_for(survey, tuple(shape), fit)
-    encoding = replace(encoding, origin=()) if raw or format_1 else encoding
-    encoding = replace(encoding, headings=()) if format_1 else encoding
-    decoded = decode(survey, encoding, targets, progress, settle_scale=True, value_range=value_range)
+    is_new = encoding is None
+    if encoding is None:
+        encoding = encoding_for(survey, tuple(shape), fit)
+        encoding = replace(encoding, origin=()) if raw or format_1 else encoding
+        encoding = replace(encoding, headings=()) if format_1 else encoding
+    decoded = decode(survey, encoding, targets, progress, settle_scale=is_new, value_range=value_range)
     splits, notes = dict(decoded.splits), [*decoded.notes, *_unlearnable(targets, decoded)]
     if format_1:
         group = NO_GROUPS

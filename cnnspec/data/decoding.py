@@ -8,7 +8,8 @@ import numpy as np
 from cnnspec.data.encoding.arrays import Encoding, origin_of, store_array
 from cnnspec.data.encoding.headings import by_heading, model_order
 from cnnspec.data.encoding.scale import Scale
-from cnnspec.data.images.cache import sizes_in_words, store_images
+from cnnspec.data.images.cache import store_images
+from cnnspec.data.images.reading import sizes_in_words
 from cnnspec.data.info import DatasetInfo, Targets
 from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.resize import FIT_VERBS, Fit, fitted_shape, layout_of
@@ -18,7 +19,7 @@ from cnnspec.data.storage import Stored
 from cnnspec.data.values import Depth, fits_bytes, measure
 from cnnspec.errors import DataError, UsageError
 from cnnspec.shapes import Shape
-from cnnspec.text import counted, listed
+from cnnspec.text import counted, listed, with_reasons
 
 _NAMED_FILES = 20
 
@@ -84,7 +85,7 @@ def decode(
         notes += encoding.scaling_notes(splits[name].factors)
         notes += encoding.array_notes(samples) if isinstance(samples, ArraySamples) else []
     if sizes := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
-        notes.append(encoding.fitting_note(sizes_in_words(np.concatenate(sizes))))
+        notes.append(encoding.fitting_note(sizes_in_words(np.concatenate(sizes).tolist())))
     if unreadable:
         rest = " `cnnspec check --data … --json` lists them all." if len(unreadable) > _NAMED_FILES else ""
         files = counted(len(unreadable), "unreadable file")
@@ -142,7 +143,3 @@ def _scale_note(encoding: Encoding, ranges: Array, stated: float | None) -> str:
         f"The values run from {ranges['low'].min():g} to {ranges['high'].max():g}, and {white} for white; "
         "`value_range` can say otherwise."
     )
-
-
-def with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
-    return listed((f"{name} ({reason})" for name, reason in problems.items()), most)

@@ -1,6 +1,7 @@
 """Brings samples to a network's input shape: the one way for files and arrays, training and prediction."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,8 @@ from cnnspec.shapes import Shape, format_shape, square_picture
 Fit = Literal["stretch", "pad", "crop"]
 FIT_VERBS = {"stretch": "stretched", "pad": "scaled and padded", "crop": "scaled and cropped"}
 
+LUMA = (0.299, 0.587, 0.114)
+"""The shares of red, green and blue in grey."""
 _MOST_CHANNELS = 4
 _MOST_SIGNALS = 16
 
@@ -107,7 +110,7 @@ def _fitted(rows: Array, shape: Shape, fit: Fit) -> Array:
     rows, channels = _resize(rows, shape[:-1], fit), shape[-1]
     if rows.shape[-1] == 3 and channels == 1:
         red, green, blue = np.split(rows.astype(np.float32), 3, axis=-1)
-        return _cast(red * 0.299 + green * 0.587 + blue * 0.114, rows)
+        return _cast(red * LUMA[0] + green * LUMA[1] + blue * LUMA[2], rows)
     if rows.shape[-1] == 1 != channels:
         rows = np.repeat(rows, 3, axis=-1)
     if rows.shape[-1] == 3 != channels:
@@ -137,8 +140,16 @@ def _cast(values: Array, like: Array) -> Array:
     return np.asarray(np.rint(values) if like.dtype == np.uint8 else values).astype(like.dtype)
 
 
-def _resize(rows: Array, sides: Shape, fit: Fit) -> Array:
-    own = rows.shape[1:-1]
+def fit_image(image: Image.Image, shape: Shape, fit: Fit) -> Array:
+    """What `fit_rows` gives for an `L` or `RGB` image's pixels, without copying them at their full size."""
+    for axis, length, margin in _passes(image.size[::-1], shape[:-1], fit):
+        image = _resampled(image, axis, length, margin)
+    rows = np.asarray(image).reshape(1, image.height, image.width, -1)
+    return np.asarray(_fitted(_padded(rows, shape[:-1]), shape, fit)[0])
+
+
+def _passes(own: Shape, sides: Shape, fit: Fit) -> Iterator[tuple[int, int, float]]:
+    """Each axis that changes, with its new length and what is cut from either end."""
     ratios = [new / old for new, old in zip(sides, own, strict=True)]
     # Last axis first, which is Pillow's order: each pass rounds.
     for axis in reversed(range(len(sides))):
@@ -147,11 +158,29 @@ def _resize(rows: Array, sides: Shape, fit: Fit) -> Array:
             new = max(1, round(old * min(ratios)))
         kept = min(old, new / max(ratios)) if fit == "crop" else old
         if not old == new == kept:
-            rows = _resample(rows, axis + 1, new, (old - kept) / 2)
+            yield axis, new, (old - kept) / 2
+
+
+def _resize(rows: Array, sides: Shape, fit: Fit) -> Array:
+    if rows.shape[1:-1] == sides:
+        return rows
+    for axis, length, margin in _passes(rows.shape[1:-1], sides, fit):
+        rows = _resample(rows, axis + 1, length, margin)
+    return _padded(rows, sides)
+
+
+def _padded(rows: Array, sides: Shape) -> Array:
     if rows.shape[1:-1] == sides:
         return rows
     gaps = [side - length for side, length in zip(sides, rows.shape[1:-1], strict=True)]
     return np.pad(rows, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps), (0, 0)])
+
+
+def _resampled(image: Image.Image, axis: int, length: int, margin: float) -> Image.Image:
+    width, height = image.size
+    if axis:
+        return image.resize((length, height), Image.Resampling.BILINEAR, (margin, 0, width - margin, height))
+    return image.resize((width, length), Image.Resampling.BILINEAR, (0, margin, width, height - margin))
 
 
 def _resample(rows: Array, axis: int, length: int, margin: float) -> Array:
@@ -159,11 +188,7 @@ def _resample(rows: Array, axis: int, length: int, margin: float) -> Array:
     old, trailing = rows.shape[axis], rows.shape[axis + 1 :]
     if trailing == (1,) or (trailing == (3,) and rows.dtype == np.uint8):
         strip = Image.fromarray(rows.reshape((-1, old, 3) if trailing == (3,) else (-1, old)))
-        box = (margin, 0.0, old - margin, float(strip.height))
-        strip = strip.resize((length, strip.height), Image.Resampling.BILINEAR, box)
-        return np.asarray(strip).reshape(*rows.shape[:axis], length, *trailing)
+        return np.asarray(_resampled(strip, 1, length, margin)).reshape(*rows.shape[:axis], length, *trailing)
     moved = np.moveaxis(rows, axis, 0)
-    strip = Image.fromarray(moved.reshape(old, -1))
-    box = (0.0, margin, float(strip.width), old - margin)
-    strip = strip.resize((strip.width, length), Image.Resampling.BILINEAR, box)
+    strip = _resampled(Image.fromarray(moved.reshape(old, -1)), 0, length, margin)
     return np.moveaxis(np.asarray(strip).reshape(length, *moved.shape[1:]), 0, axis)

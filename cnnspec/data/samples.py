@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -47,6 +47,21 @@ def split_named(name: str) -> SplitName | None:
 
 def rows_per_chunk(shape: Shape, item_size: int = 1) -> int:
     return max(1, CHUNK_BYTES // max(1, math.prod(shape) * item_size))
+
+
+def in_batches(chunks: Iterable[Array], size: int) -> Iterator[Array]:
+    """The same rows, `size` at a time."""
+    waiting: list[Array] = []
+    count = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        count += len(chunk)
+        if count >= size:
+            rows, whole = np.concatenate(waiting) if len(waiting) > 1 else chunk, count - count % size
+            yield from (rows[start : start + size] for start in range(0, whole, size))
+            waiting, count = [rows[whole:]] * (count > whole), count - whole
+    if count:
+        yield np.concatenate(waiting)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ _BUDGETS = {
     "params": Meaning("value", "params", "All the network's parameters."),
     "macs": Meaning("value", "macs", "Multiply-adds for one sample."),
     "memory": Meaning("value", "memory", "Estimated bytes to train at the spec's batch size."),
+    "size": Meaning("value", "size", "Estimated bytes of `model.onnx`."),
+    "int8_size": Meaning("value", "int8_size", "Estimated bytes of the ONNX file from `export --int8`."),
 }
 _NUMBERS = {
     "channels": Meaning("variable", "channels", "The channel count that comes into this statement."),

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cnnspec.artifacts.card import CARD_FILE
 from cnnspec.artifacts.folder import RECORD, RUN_FILES, RunFolder
 from cnnspec.errors import CnnspecError, UsageError
+from cnnspec.exporting.model_files import SAVED_MODEL_EXTRAS
 from cnnspec.files import replacing
 
-_SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+_SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets", SAVED_MODEL_EXTRAS}
 
 
 @contextmanager
@@ -25,7 +27,8 @@ def writing(path: Path, sources: Iterable[Path], suffix: str) -> Iterator[Path]:
             raise UsageError(
                 f"{path} exists, and is not a {'folder' if folder else 'file'}; choose another path"
             )
-        if folder and not {entry.name for entry in real.iterdir()} <= _SAVED_MODEL:
+        extras = {entry.name for entry in real.glob(f"{SAVED_MODEL_EXTRAS}/*")} - {CARD_FILE}
+        if folder and (extras or not {entry.name for entry in real.iterdir()} <= _SAVED_MODEL):
             raise UsageError(f"{path} holds more than a SavedModel; choose a new or empty folder")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)

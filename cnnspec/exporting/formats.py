@@ -1,17 +1,15 @@
 """The formats that a network can be exported to: one record each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from cnnspec.artifacts.card import add_card, copy_model
 from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.errors import MissingExtraError, UsageError
+from cnnspec.exporting.model_files import Writer, write_keras, write_litert, write_onnx, write_saved_model
 from cnnspec.exporting.script.text import script_text
 from cnnspec.exporting.source import ExportSource
-from cnnspec.runtime.startup import request_backend
 from cnnspec.text import quoted_list
 
 
@@ -23,44 +21,30 @@ class Format:
     suffix: str
     """Empty for a folder."""
     text: Callable[[ExportSource], str] | None = None
-    write: Callable[[ExportSource, Path], None] | None = None
+    write: Writer | None = None
     modules: tuple[str, ...] = ()
     """What the extra of its name installs."""
+    options: tuple[str, ...] = ()
 
 
 def _script(source: ExportSource) -> str:
     return script_text(source.network, source.program, source.name, source.data, source.trained is not None)
 
 
-def _write_keras(source: ExportSource, path: Path) -> None:
-    if source.trained and source.trained.file:
-        return copy_model(source.trained.file, path)
-    source.keras_model().save(path)
-    return add_card(path, source.trained.card) if source.trained else None
-
-
-def _convert(title: str, source: ExportSource, path: Path, needs_tensorflow: bool = True) -> None:
-    if needs_tensorflow:
-        request_backend("tensorflow")
-    from cnnspec.runtime.exporters import convert
-
-    convert(source.keras_model(), title, path, 1 / source.trained.card.value_scale if source.trained else 1)
-
-
 FORMATS = {
     each.name: each
     for each in (
         Format("python", ".py", text=_script),
-        Format("keras", ".keras", write=_write_keras),
-        Format("onnx", ".onnx", write=partial(_convert, "ONNX"), modules=("tf2onnx", "onnxruntime")),
-        Format("litert", ".tflite", write=partial(_convert, "LiteRT"), modules=("ai_edge_litert",)),
-        Format("savedmodel", "", write=partial(_convert, "SavedModel", needs_tensorflow=False)),
+        Format("keras", ".keras", write=write_keras),
+        Format("onnx", ".onnx", write=write_onnx, options=("int8", "any-size")),
+        Format("litert", ".tflite", write=write_litert, modules=("ai_edge_litert",), options=("int8",)),
+        Format("savedmodel", "", write=write_saved_model),
         Format("svg", ".svg", text=lambda source: diagram_svg(source.network)),
     )
 }
 
 
-def format_for(name: str | None, path: Path) -> Format:
+def format_for(name: str | None, path: Path, options: Iterable[str] = ()) -> Format:
     """The one that is named or, failing that, the one with the path's suffix."""
     by_suffix = {each.suffix: each for each in FORMATS.values() if each.suffix}
     chosen = by_suffix.get(path.suffix.lower()) if name is None else FORMATS.get(name)
@@ -68,6 +52,9 @@ def format_for(name: str | None, path: Path) -> Format:
         raise UsageError(f"say which format to export to: {quoted_list(FORMATS)}")
     if chosen.name == "keras" and path.suffix != chosen.suffix:
         raise UsageError(f"Keras opens only a file whose name ends in .keras, so {path} will not do")
+    for option in set(options) - set(chosen.options):
+        having = [each.name for each in FORMATS.values() if option in each.options]
+        raise UsageError(f"`{option}` is for {quoted_list(having, 'and')}, not for `{chosen.name}`")
     if not all(map(find_spec, chosen.modules)):
         raise MissingExtraError(f"`--to {chosen.name}`", chosen.name)
     return chosen

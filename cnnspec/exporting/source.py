@@ -3,31 +3,49 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cnnspec.artifacts.folder import SPEC
+from cnnspec.artifacts.card import ModelCard
+from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, SPEC
 from cnnspec.artifacts.trained_model import TrainedModel, open_model
-from cnnspec.compiler.check import check, check_spec
+from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
+from cnnspec.compiler.resolve import stored_settings
 from cnnspec.data.readers.named import CLASS_NAMES, named_set
-from cnnspec.errors import UsageError
+from cnnspec.errors import ExportError, UsageError
 from cnnspec.ir.program import Program
+from cnnspec.language.diagnostics import SpecError
 from cnnspec.shapes import format_shape
 from cnnspec.tasks.binding import Binding
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 
 @dataclass(frozen=True)
 class ExportSource:
-    network: Network
+    model: Network | TrainedModel
     name: str
     data: str | None
     """A set's name or an absolute path, for the script to train on."""
     files: tuple[Path, ...]
     """What it was read from."""
-    trained: TrainedModel | None = None
+
+    @property
+    def trained(self) -> TrainedModel | None:
+        return self.model if isinstance(self.model, TrainedModel) else None
+
+    @property
+    def card(self) -> ModelCard | None:
+        return self.trained.card if self.trained else None
+
+    @property
+    def network(self) -> Network:
+        """A run's raises RunError if it has a layer kind that this process does not know."""
+        return self.model.network if isinstance(self.model, TrainedModel) else self.model
 
     @property
     def program(self) -> Program:
@@ -42,7 +60,23 @@ class ExportSource:
         with seeded(self.network.train.seed or 0):
             return build_model(self.program)
 
+    def onnx_model(self) -> "ModelProto":
+        from cnnspec.onnx_backend.emit import emit
+        from cnnspec.runtime.converting import to_onnx
+
+        if self.trained:
+            return self.trained.onnx_model()
+        from cnnspec.runtime.build import weights_of
+
+        model = self.keras_model()  # Its initializers draw the weights.
+        try:
+            return emit(self.program, weights_of(model, self.program))
+        except ExportError:
+            return to_onnx(model, "output", 1)
+
     def assumptions(self) -> list[str]:
+        if self.trained:
+            return []
         network, notes = self.network, []
         if network.input_assumed:
             notes.append(
@@ -55,19 +89,19 @@ class ExportSource:
 
 def names_a_run(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike) or "\n" in str(source):
-        return isinstance(source, Run)
+        return isinstance(source, Run | TrainedModel)
     path = os.path.expanduser(source)  # noqa: PTH111
     # Unlike Path's, this test takes spec text that is too long to be a file's name.
-    return path.lower().endswith(".keras") or (bool(path) and os.path.isdir(path))  # noqa: PTH112
+    return path.lower().endswith((".keras", ".onnx")) or (bool(path) and os.path.isdir(path))  # noqa: PTH112
 
 
-def export_source(source: Any, data: str | os.PathLike[str] | None, **options: Any) -> ExportSource:
+def export_source(source: Any, data: Any, **options: Any) -> ExportSource:
     if not names_a_run(source):
         return _of_spec(Request.of(source, data, {}, **options))
     if any(options.values()):
         raise UsageError("a run's network is fixed, so `input`, `classes` and `set` are for a spec")
     found = _of_run(source)
-    return replace(found, data=_address(data)) if data else found
+    return replace(found, data=_address(data)) if isinstance(data, str | os.PathLike) else found
 
 
 def _address(data: str | os.PathLike[str]) -> str:
@@ -93,13 +127,15 @@ def _of_spec(request: Request) -> ExportSource:
 
 
 def _of_run(source: Any) -> ExportSource:
-    place = source.folder if isinstance(source, Run) else Path(source).expanduser()
     trained = open_model(source)
-    network = trained.network
-    # The model file holds no path, but a run's own spec says where its data was.
-    text = source.spec if isinstance(source, Run) else trained.card.spec
-    if place and (place / SPEC).is_file():
-        text = (place / SPEC).read_text("utf-8-sig", "replace")
-    data = (check(text).network or network).train.data
-    name = f"the run {place.name}" if place else "a run"
-    return ExportSource(network, name, data, (trained.file,) if trained.file else (), trained)
+    file, text = trained.file, source.spec if isinstance(source, Run) else trained.card.spec
+    # The model file holds no path, but its run's own spec says where the data was.
+    in_run = file and file.name in (MODEL, ONNX_MODEL) and file.with_name(SPEC).is_file()
+    if file and in_run:
+        text = file.with_name(SPEC).read_text("utf-8-sig", "replace")
+    try:
+        data = stored_settings(text).data
+    except SpecError:
+        data = stored_settings(trained.card.spec).data
+    name = f"the run {(file.resolve().parent if in_run else file).name}" if file else "a run"
+    return ExportSource(trained, name, data, (file,) if file else ())

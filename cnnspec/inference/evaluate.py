@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from cnnspec.artifacts.card import ModelCard
-from cnnspec.artifacts.trained_model import open_model
 from cnnspec.compiler.settings.reading import parse_value_range
 from cnnspec.data.dataset import fingerprint
 from cnnspec.data.decoding import decode
@@ -16,7 +15,7 @@ from cnnspec.data.info import DatasetInfo, survey
 from cnnspec.data.readers.group_column import NO_GROUPS
 from cnnspec.data.samples import Array, Progress
 from cnnspec.errors import DataError
-from cnnspec.inference.predictor import Predictor
+from cnnspec.inference.predictor import predictor_for
 from cnnspec.inference.scored_split import scoring_split
 from cnnspec.runtime.named_download import download
 from cnnspec.tasks.base import Scores
@@ -55,7 +54,7 @@ def evaluate(
     Data with a test split is scored on that, and the training data on what training held out of it.
 
     Args:
-        run: A `Run`, a run folder or a `.keras` file.
+        run: A `Run`, an opened model, a run folder, or a `.onnx` or `.keras` file.
         data: A named set, a path, or arrays such as `(x, y)`.
         value_range: The value that stands for white in the data, where that is not clear.
         progress: Called with a label, the number done and the total.
@@ -64,14 +63,20 @@ def evaluate(
     >>> cnnspec.evaluate(run, "digits").accuracy == run.test_accuracy
     True
     """
-    predictor = Predictor(open_model(run))
+    predictor = predictor_for(run)
     card, found, white = predictor.card, survey(data, download=download), parse_value_range(value_range)
     scored = scoring_split(found, card, progress, white)
     seen, exact = scored.seen, scored.seen & np.isin(scored.split.keys, card.seen["key"])
-    if (seen & ~exact).any() and _is_own_test_split(found, card, progress, white):
-        seen = exact
+    may_be_unlisted = card.unlisted and scored.name != "held-out"
+    if (may_be_unlisted or (seen & ~exact).any()) and _is_own_test_split(found, card, progress, white):
+        seen, may_be_unlisted = exact, False
     scores = predictor.score(scored.split, progress)
     notes = (*scored.notes, *_flattery(seen, exact, scores, card))
+    if may_be_unlisted:
+        notes += (
+            f"This file lists {len(card.seen):,} of its {len(card.seen) + card.unlisted:,} training samples, "
+            "so others may be among these unnoticed. Its run folder lists them all.",
+        )
     return Evaluation(scores, scored.name, notes, int(seen.sum()))
 
 
@@ -92,13 +97,13 @@ def _is_own_test_split(
 def _flattery(seen: Array, exact: Array, scores: Scores, card: ModelCard) -> Iterator[str]:
     sentences = []
     if exact.any():
-        count = "some" if card.format == 1 else "all" if exact.all() else f"{exact.sum():,}"
+        count = "some" if not card.lists_every_sample else "all" if exact.all() else f"{exact.sum():,}"
         sentences.append(f"The model was trained on {count} of these samples, so this score flatters it.")
     if alike := int((seen & ~exact).sum()):
         which = f"{alike:,} more" if exact.any() else f"{alike:,} of these samples"
         look = "looks like one" if alike == 1 else "look like ones"
         sentences.append(f"{which} {look} that the model has seen; any true copy flatters this score.")
-    if sentences and card.format > 1 and not seen.all():
+    if sentences and card.lists_every_sample and not seen.all():
         metric = card.task.metrics[0]
         score = metric.format(scores.score_of(~seen), 2)
         sentences.append(f"On the other {(~seen).sum():,}, its {metric.name} is {score}.")

@@ -16,9 +16,8 @@ from PIL import Image
 from cnnspec.data.encoding.arrays import Encoding, arranged_chunks
 from cnnspec.data.encoding.headings import by_heading
 from cnnspec.data.encoding.profile import Profile, statistics
-from cnnspec.data.images.cache import sizes_in_words
-from cnnspec.data.images.pixels import as_shown, deep_colour_pixels, has_deep_colour
-from cnnspec.data.images.reading import read_images
+from cnnspec.data.images.pixels import as_shown, deep_colour_pixels, has_deep_colour, upright
+from cnnspec.data.images.reading import Picture, Purpose, read_images, shown_picture, sizes_in_words
 from cnnspec.data.info import find
 from cnnspec.data.parallel import in_parallel
 from cnnspec.data.readers.arrays import as_array
@@ -31,6 +30,13 @@ from cnnspec.data.splits.split import scaled
 from cnnspec.data.values import measure
 from cnnspec.errors import DataError
 from cnnspec.text import printable
+
+
+@dataclass(frozen=True)
+class _Opened(ImageFiles):
+    """A Pillow image that is fitted already."""
+
+    picture: Picture
 
 
 @dataclass
@@ -49,7 +55,7 @@ class Inputs:
 
     @contextmanager
     def chunks(self, progress: Progress | None) -> Iterator[Iterator[Array]]:
-        """Decoding has begun on entry, and goes on while the caller loads the framework."""
+        """Decoding has begun on entry, and goes on while the caller opens the model."""
         with closing(self._chunks(progress)) as chunks:
             yield chain(list(islice(chunks, 1)), chunks)
 
@@ -74,15 +80,20 @@ class Inputs:
 
     def _images(self, files: ImageFiles) -> Iterator[Array]:
         encoding, sizes = self.encoding, set()
-        pictures = read_images(files, range(len(files)), encoding.picture_shape, encoding.fit, "predicting")
+        purpose: Purpose = "predicting" if encoding.scale.takes_255_as_white else "scoring"
+        pictures = (
+            [files.picture]
+            if isinstance(files, _Opened)
+            else read_images(files, range(len(files)), encoding.picture_shape, encoding.fit, purpose)
+        )
         for name, picture in zip(files.names, pictures, strict=True):
             if isinstance(picture, str):
                 self.unreadable[name] = picture
             else:
                 self.names.append(name)
                 sizes.add(picture.size)
-                yield scaled(picture.pixels[None], self._factors(files, picture.range, [name].__getitem__))
-        if sizes and (note := encoding.fitting_note(sizes_in_words(np.array(list(sizes))))):
+                yield _scaled(picture.pixels[None], self._factors(files, picture.range, [name].__getitem__))
+        if sizes and (note := encoding.fitting_note(sizes_in_words(sizes))):
             self.notes.append(note)
 
     def _arrays(self, samples: ArraySamples) -> Iterator[Array]:
@@ -93,8 +104,12 @@ class Inputs:
         is_resized = encoding.layout(samples).shape != encoding.picture_shape and len(samples) > 1
         for rows in (in_parallel if is_resized else map)(fit, arranged_chunks(samples, encoding)):
             self.names += map(samples.name, range(done, done + len(rows)))
-            yield scaled(rows, factors[done : done + len(rows)])
+            yield _scaled(rows, factors[done : done + len(rows)])
             done += len(rows)
+
+
+def _scaled(rows: Array, factors: Array) -> Array:
+    return rows if rows.dtype == np.uint8 and (factors == 1).all() else scaled(rows, factors)
 
 
 def gather(given: Any, encoding: Encoding, profile: Profile | None, value_range: float | None) -> Inputs:
@@ -112,7 +127,8 @@ def gather(given: Any, encoding: Encoding, profile: Profile | None, value_range:
         if isinstance(item, str | os.PathLike):
             parts.append(_at_path(os.fspath(item), encoding))
         else:
-            parts.append(_in_memory(item, encoding, index if len(items) > 1 else None))
+            read = _of_image if isinstance(item, Image.Image) else _of_array
+            parts.append(read(item, encoding, index if len(items) > 1 else None))
     sources: list[Samples] = []
     for are_files, group in groupby(parts, lambda part: isinstance(part, str)):
         run: list[Any] = list(group)
@@ -139,7 +155,7 @@ def _at_path(written: str, encoding: Encoding) -> str | Samples:
     if path.is_file() and not holds_samples(path.name):
         return str(path) if written.startswith("~") else written
     if path.suffix.lower() == ".npy" and _is_one_sample(find(path)[1].parts["train"].samples, encoding):
-        return _in_memory(np.load(path, allow_pickle=False), encoding, None, written)
+        return _of_array(np.load(path, allow_pickle=False), encoding, None, written)
     parts = find(written)[1].parts
     samples = (parts.get("test") or next(iter(parts.values()))).samples
     if isinstance(samples, ImageFiles):
@@ -147,26 +163,28 @@ def _at_path(written: str, encoding: Encoding) -> str | Samples:
     return samples
 
 
-def _in_memory(item: Any, encoding: Encoding, index: int | None, name: str = "") -> ArraySamples:
-    origin = "array" if index is None else f"array {index}"
-    if isinstance(item, Image.Image):
-        name = getattr(item, "filename", "") or f"image[{index or 0}]"
-        encoding.require_image_input()
-    array = _pixels_of(item, name) if isinstance(item, Image.Image) else as_array(item, origin)
-    if not isinstance(item, Image.Image) and not _is_one(array.shape, encoding):
+def _of_array(item: Any, encoding: Encoding, index: int | None, name: str = "") -> ArraySamples:
+    array = as_array(item, origin := "array" if index is None else f"array {index}")
+    if not _is_one(array.shape, encoding):
         return ArraySamples.of(array, origin)
-    one = ArraySamples.of(array[None], origin)
-    return replace(
-        one, row_names=[name or f"array[{index or 0}]"], channels_last=isinstance(item, Image.Image)
-    )
+    return replace(ArraySamples.of(array[None], origin), row_names=[name or f"array[{index or 0}]"])
 
 
-def _pixels_of(image: Image.Image, name: str) -> Array:
+def _of_image(image: Image.Image, encoding: Encoding, index: int | None) -> Samples:
+    name = getattr(image, "filename", "") or f"image[{index or 0}]"
+    encoding.require_image_input()
     try:
-        file = getattr(image, "fp", None)
-        return deep_colour_pixels(file) if file and has_deep_colour(image) else as_shown(image)
+        if (file := getattr(image, "fp", None)) and has_deep_colour(image):
+            pixels = deep_colour_pixels(file)
+        elif encoding.scale.takes_255_as_white:
+            return _Opened(
+                Path(), [name], shown_picture(upright(image), encoding.picture_shape, encoding.fit)
+            )
+        else:
+            pixels = as_shown(image)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read {printable(name)} ({error})") from None
+    return replace(ArraySamples.of(pixels[None], name), row_names=[name], channels_last=True)
 
 
 def _is_one_sample(samples: Samples, encoding: Encoding) -> bool:

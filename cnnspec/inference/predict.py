@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from cnnspec.artifacts.trained_model import open_model
-from cnnspec.compiler.settings.reading import parse_value_range
-from cnnspec.data.decoding import with_reasons
 from cnnspec.data.samples import Progress
 from cnnspec.errors import DataError, UsageError
 from cnnspec.inference.inputs import gather
-from cnnspec.inference.predictor import Predictor
+from cnnspec.inference.predictor import predictor_for
+from cnnspec.text import with_reasons
 
 
 def predict(
@@ -23,7 +21,7 @@ def predict(
     """Gives a trained model's answer for each input, in order.
 
     Args:
-        run: A `Run`, a run folder or a `.keras` file.
+        run: A `Run`, an opened model, a run folder, or a `.onnx` or `.keras` file.
         inputs: An image file, a folder, a data file, an array or a Pillow image; or a list of those.
         top: How many of the likeliest classes each prediction lists.
         skip_unreadable: List a named file that cannot be read in the result's `unreadable`, as one inside a
@@ -40,9 +38,13 @@ def predict(
     """
     if top < 1:
         raise UsageError(f"top is a number of classes from 1 up, not {top}")
-    predictor = Predictor(open_model(run))
+    predictor = predictor_for(run)
     card = predictor.card
-    found = gather(inputs, card.encoding, card.profile, parse_value_range(value_range))
+    if value_range is not None:
+        from cnnspec.compiler.settings.reading import parse_value_range  # The parser is slow to import.
+
+        value_range = parse_value_range(value_range)
+    found = gather(inputs, card.encoding, card.profile, value_range)
     with found.chunks(progress) as chunks:
         outputs = predictor.outputs(chunks, len(found))
         answers = card.task.decode(outputs, found.names, top, found.unreadable, found.notes)

@@ -49,7 +49,7 @@ def scoring_split(
         notes.append(
             f"This is the training data, so only its {counted(len(split), 'held-out sample')} count."
         )
-        if card.format == 1 and not is_same:
+        if not card.lists_every_sample and not is_same:
             notes[-1] += " It has changed since, so some of those may have been trained on."
     if card.profile:
         some = split.spread_indices()
@@ -66,8 +66,8 @@ def _seen(split: Split, card: ModelCard, exactly: bool) -> Array:
 
 def _held_out(train: Split, seen: Array, card: ModelCard) -> Split | None:
     """If this is the training data, in whatever encoding, the groups of it that the model has not seen."""
-    if card.format == 1:
+    if not card.lists_every_sample:
         is_training_data = 2 * np.isin(card.seen["key"], train.keys).sum() > len(card.seen)
-        return hold_out(train, by_first_label=True)[1] if is_training_data else None
+        return hold_out(train, by_first_label=card.format == 1)[1] if is_training_data else None
     is_training_data = 2 * seen.sum() > len(card.seen)
     return train.subset(~np.isin(train.groups, train.groups[seen])) if is_training_data else None

@@ -10,7 +10,8 @@ from cnnspec.data.splits.split import Split
 from cnnspec.drawing.charts import Curve, line_chart
 from cnnspec.drawing.html import render
 from cnnspec.report.pictures import Picture, filter_picture, map_picture, sample_picture
-from cnnspec.tasks.base import LOSS, RunSummary, Scores, Task
+from cnnspec.tasks.base import RunSummary, Scores, Task
+from cnnspec.tasks.metric import LOSS
 from cnnspec.text import counted
 
 History = Sequence[Mapping[str, float]]

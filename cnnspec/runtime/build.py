@@ -1,11 +1,13 @@
 """Evaluates a Program into a Keras model. Knows no layer."""
 
 from collections.abc import Sequence
+from inspect import signature
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from cnnspec.errors import ExportError
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 from cnnspec.runtime.framework import channels_last, keras
@@ -51,6 +53,27 @@ def variable_paths(model: Any, program: Program) -> dict[int, str]:
 def weights_of(model: Any, program: Program) -> dict[str, Any]:
     paths = variable_paths(model, program)
     return {paths[id(weight)]: np.asarray(weight.numpy()) for weight in model.weights}
+
+
+def program_of(model: Any) -> Program:
+    """The Program of a model whose spec is not known. Each layer's path is its name."""
+
+    def step(layer: Any) -> Step:
+        kind = type(layer)
+        defaults = {
+            name: parameter.default
+            for base in reversed(kind.__mro__)
+            for name, parameter in signature(base.__init__).parameters.items()  # type: ignore[misc]
+        }
+        options = {k: v for k, v in layer.get_config().items() if k != "dtype" and v != defaults.get(k)}
+        inputs = tuple(names[id(x)] for x in keras.tree.flatten(layer.input))
+        call = Call(f"layers.{kind.__name__}", options)
+        return Step(layer.name, call, inputs, layer.output.shape[1:], layer.name)
+
+    names = {id(x): layer.name for layer in model.layers for x in keras.tree.flatten(layer.output)}
+    if any(isinstance(layer, keras.Model) for layer in model.layers):
+        raise ExportError("a model of nested parts can be exported only where its spec is known")
+    return Program(model.input_shape[1:], tuple(map(step, model.layers[1:])))
 
 
 def _depth(program: Program) -> int:

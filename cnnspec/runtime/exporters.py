@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.errors import CnnspecError
+from cnnspec.errors import CnnspecError, ExportError
 from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.framework import channels_last, keras, seeded, unannounced
+from cnnspec.runtime.litert import litert_runner
 from cnnspec.runtime.startup import environment, is_alone, silenced_stderr
 
 # Of the largest output. Converters reorder float32 sums; a wrong operation is off by far more.
@@ -23,10 +25,6 @@ _TOLERANCE = 0.01
 
 # The converters keep their work in globals.
 _converting = threading.Lock()
-
-
-class ExportError(CnnspecError):
-    """A format cannot hold the model."""
 
 
 @contextmanager
@@ -41,15 +39,16 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def convert(model: Any, to: str, path: Path, largest_input: float) -> None:
-    sample = np.random.default_rng(0).uniform(0, largest_input, (1, *model.input_shape[1:])).astype("float32")
+def convert(model: Any, to: str, path: Path, samples: Any) -> None:
+    """`to` is `ONNX`, `LiteRT`, `SavedModel`, or `int8 LiteRT`, which is calibrated on the samples."""
+    converters = {"ONNX": _onnx, "LiteRT": _litert, "SavedModel": _saved_model}
     with _converting, _quiet():
         try:
             with channels_last(), seeded(0):
-                expected = keras.ops.convert_to_numpy(model(sample, training=False))
-                result = {"ONNX": _onnx, "LiteRT": _litert, "SavedModel": _saved_model}[to](
-                    model, path, sample
-                )
+                if to not in converters:
+                    return _int8_litert(model, path, samples)
+                expected = keras.ops.convert_to_numpy(model(samples, training=False))
+                result = converters[to](model, path, samples)
         except OSError:
             raise
         except Exception as error:  # Each converter and runtime has kinds of its own.
@@ -57,6 +56,7 @@ def convert(model: Any, to: str, path: Path, largest_input: float) -> None:
     if not np.allclose(result, expected, rtol=0, atol=_TOLERANCE * np.abs(expected).max() + 1e-6):
         difference = np.abs(result - expected).max()
         raise ExportError(f"the {to} model's outputs are {difference:.2g} off Keras's, so it was not kept")
+    return None
 
 
 def _reason(error: Exception) -> str:
@@ -109,18 +109,24 @@ def _onnx(model: Any, path: Path, sample: Any) -> Any:
 
 def _litert(model: Any, path: Path, sample: Any) -> Any:
     import tensorflow as tf
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # Keras would also allow TensorFlow's operations, which LiteRT's runtime does not have.
     own_operations = {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}
     model.export(str(path), format="litert", verbose=False, target_spec=own_operations)
-    # The default delegate announces itself on standard error.
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    runner = Interpreter(
-        model_content=path.read_bytes(), experimental_op_resolver_type=plain
-    ).get_signature_runner()
-    (result,) = runner(**dict.fromkeys(runner.get_input_details(), sample)).values()
-    return result
+    return litert_runner(path.read_bytes())(sample)
+
+
+def _int8_litert(model: Any, path: Path, samples: Any) -> None:
+    """Microcontrollers need integers at both ends too, and fixed shapes."""
+    import tensorflow as tf
+
+    one = keras.Input(batch_shape=(1, *model.input_shape[1:]), name="input")
+    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(one, model(one, training=False)))
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([sample[None].astype("float32")] for sample in samples)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    converter.inference_input_type = converter.inference_output_type = tf.int8
+    path.write_bytes(converter.convert())
 
 
 def _saved_model(model: Any, path: Path, sample: Any) -> Any:
@@ -129,3 +135,13 @@ def _saved_model(model: Any, path: Path, sample: Any) -> Any:
     model.export(str(path), format="tf_saved_model", verbose=False)
     loaded = tf.saved_model.load(str(path))  # Its variables live only as long as it does.
     return loaded.serve(sample).numpy()
+
+
+if __name__ == "__main__":
+    from cnnspec.runtime.models import load_model
+
+    source, samples, destination = map(Path, sys.argv[2:])
+    try:
+        convert(load_model(source), sys.argv[1], destination, np.load(samples))
+    except (CnnspecError, OSError) as failure:
+        sys.exit(str(failure))

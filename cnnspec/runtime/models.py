@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.data.samples import Array
+from cnnspec.data.samples import Array, in_batches
 from cnnspec.errors import RunError
 from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.framework import channels_last, keras, quiet_tracing, seeded
@@ -38,7 +38,7 @@ def run_model(model: Any, chunks: Iterable[Array], count: int) -> Iterator[Array
     size = min(max(_BATCH_VALUES // widest, 4), _LARGEST_BATCH)
     # Outside a graph, Keras compiles a grouped convolution anew for every batch.
     wants_graph = count >= _WORTH_A_GRAPH * size or any(getattr(layer, "groups", 1) > 1 for layer in layers)
-    for batch in _batches(chunks, size):
+    for batch in in_batches(chunks, size):
         inputs = batch.reshape(-1, *model.input_shape[1:]).astype(np.float32, copy=False)
         with channels_last(), quiet_tracing():
             if len(batch) == size and wants_graph:
@@ -64,17 +64,3 @@ def first_layer(model: Any, sample: Array) -> tuple[str, Array, Array] | None:
         maps = keras.ops.convert_to_numpy(maps)[0].astype(np.float32)
         return layer.name, np.moveaxis(filters, -1, 0), np.moveaxis(maps, -1, 0)[..., None]
     return None
-
-
-def _batches(chunks: Iterable[Array], size: int) -> Iterator[Array]:
-    waiting: list[Array] = []
-    count = 0
-    for chunk in chunks:
-        waiting.append(chunk)
-        count += len(chunk)
-        if count >= size:
-            rows, whole = np.concatenate(waiting), count - count % size
-            yield from (rows[start : start + size] for start in range(0, whole, size))
-            waiting, count = [rows[whole:]], count - whole
-    if count:
-        yield np.concatenate(waiting)

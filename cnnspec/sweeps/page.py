@@ -6,7 +6,7 @@ from cnnspec.drawing.charts import Curve, line_chart
 from cnnspec.drawing.html import render
 from cnnspec.sweeps.result import Sweep
 from cnnspec.sweeps.variants import ranking_rows
-from cnnspec.tasks.base import LOSS
+from cnnspec.tasks.metric import LOSS
 from cnnspec.text import counted, shortened
 
 _MOST_CURVES = 12

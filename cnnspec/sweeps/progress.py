@@ -6,7 +6,7 @@ from rich.text import Text
 
 from cnnspec.sweeps.result import Sweep
 from cnnspec.sweeps.variants import Variant, ranking_table
-from cnnspec.tasks.base import LOSS
+from cnnspec.tasks.metric import LOSS
 from cnnspec.text import counted, printable
 from cnnspec.training.plan import Plan
 from cnnspec.training.progress import LineReporter

@@ -12,7 +12,7 @@ from rich.console import JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from cnnspec.tasks.base import LOSS, Metric
+from cnnspec.tasks.metric import LOSS, Metric
 from cnnspec.text import inert, printable
 
 Status = Literal["finished", "training", "stopped", "failed", "dropped"]

@@ -14,30 +14,7 @@ from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
 from cnnspec.ir.program import Program
 from cnnspec.language.diagnostics import Diagnostic
-
-
-class Metric(NamedTuple):
-    """A figure that is averaged over samples, and recorded for each epoch."""
-
-    name: str
-    short_name: str
-    sign: int
-    """1 if more is better, and -1 if less is."""
-    is_share: bool = False
-
-    @property
-    def validation_name(self) -> str:
-        return f"val_{self.name}"
-
-    @property
-    def test_name(self) -> str:
-        return f"test_{self.name}"
-
-    def format(self, value: float, digits: int = 1) -> str:
-        return f"{value:.{digits}%}" if self.is_share else f"{value:.{digits + 2}f}"
-
-
-LOSS = Metric("loss", "loss", -1)
+from cnnspec.tasks.metric import Metric
 
 
 class Scores(Protocol):
@@ -143,6 +120,10 @@ class Task(Protocol):
     @property
     def head(self) -> str:
         """How the network ends, once `for_network` has seen it."""
+
+    @property
+    def output_name(self) -> str:
+        """What an exported model calls its output."""
 
     @property
     def description(self) -> str: ...

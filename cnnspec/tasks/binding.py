@@ -1,6 +1,6 @@
 """Binds a spec to data: the one place where the data's shape and task meet a network."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cnnspec.compiler.check import CheckResult, check_spec
@@ -17,9 +17,6 @@ from cnnspec.tasks.base import Task
 from cnnspec.tasks.classification.labels import classes_of
 from cnnspec.tasks.classification.task import Classification
 from cnnspec.text import listed
-
-TASKS: Mapping[str, Callable[[tuple[str, ...], str], Task]] = {Classification.name: Classification}
-"""Each is made from its classes and its head, as a card stores them."""
 
 # The ranks (axes besides the channels) that each works on; the others work on any input.
 _AUGMENT_RANKS = {"flip": (1, 2, 3), "shift": (1, 2, 3), "cutout": (1, 2, 3), "rotate": (2,), "zoom": (2,)}

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from cnnspec.artifacts import record
-from cnnspec.artifacts.card import ModelCard
-from cnnspec.artifacts.folder import METRICS, REPORT, RunFolder
+from cnnspec.artifacts.folder import METRICS, ONNX_MODEL, REPORT, RunFolder
 from cnnspec.artifacts.migrations import FORMAT
 from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.artifacts.weights import Weights
 from cnnspec.inference.predictor import Predictor
 from cnnspec.report.run_page import FirstLayer, run_page
-from cnnspec.runtime.models import first_layer, run_model
-from cnnspec.tasks.base import LOSS, RunSummary
+from cnnspec.runtime.models import first_layer
+from cnnspec.tasks.base import RunSummary
+from cnnspec.tasks.metric import LOSS
 from cnnspec.training.loop import TrainingLoop
 from cnnspec.training.plan import Plan
 from cnnspec.training.reporter import Reporter
@@ -23,9 +23,9 @@ _CALIBRATED_OUTPUTS = 20_000_000
 
 
 def trained_model(loop: TrainingLoop, weights: Weights) -> TrainedModel:
-    plan = loop.plan
-    card = ModelCard.of(plan.dataset, plan.task, plan.spec_text, plan.scaling)
-    return TrainedModel(card, in_memory=loop.trainer.model_with(weights))
+    trained = TrainedModel(loop.plan.card, in_memory=loop.trainer.model_with(weights))
+    trained.network, trained.program = loop.plan.network, loop.plan.program
+    return trained
 
 
 def _calibrated(loop: TrainingLoop, weights: Weights) -> Weights:
@@ -36,7 +36,7 @@ def _calibrated(loop: TrainingLoop, weights: Weights) -> Weights:
     some = validation.subset(
         np.sort(np.argsort(validation.keys)[: _CALIBRATED_OUTPUTS // len(plan.task.classes)])
     )
-    outputs = run_model(loop.trainer.model_with(weights), some.chunks(), len(some))
+    outputs = Predictor(trained_model(loop, weights), loop.is_on_gpu).outputs(some.chunks(), len(some))
     factors = plan.task.calibration(plan.program, outputs, some.targets)
     return {path: values * factors[path] if path in factors else values for path, values in weights.items()}
 
@@ -44,11 +44,11 @@ def _calibrated(loop: TrainingLoop, weights: Weights) -> Weights:
 def finish(loop: TrainingLoop, folder: RunFolder | None, reporter: Reporter) -> Run:
     plan, test = loop.plan, loop.plan.dataset.test
     trained = trained_model(loop, _calibrated(loop, loop.final_weights()))
-    if folder:
-        trained.save(folder)
+    if folder and (obstacle := trained.save(folder)):
+        reporter.note(f"The run has no {ONNX_MODEL}, so it predicts on Keras: {obstacle}.")
     if loop.final_epoch < len(loop.history):
         reporter.note(f"Keeping the weights of epoch {loop.final_epoch}, the best on the validation data.")
-    scores = Predictor(trained).score(test) if test else None
+    scores = Predictor(trained, loop.is_on_gpu).score(test) if test else None
     figures = scores.to_json() if scores else None
     metrics = {
         "format": FORMAT,

@@ -9,7 +9,7 @@ import numpy as np
 
 from cnnspec.compiler.settings.values import Choice, EarlyStop
 from cnnspec.data.samples import Array
-from cnnspec.tasks.base import LOSS, Metric
+from cnnspec.tasks.metric import LOSS, Metric
 
 Epoch = dict[str, float]
 """`epoch`, `seconds`, `loss`, each metric and, with validation data, the last two again after `val_`."""

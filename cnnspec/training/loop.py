@@ -12,7 +12,7 @@ from cnnspec.artifacts.weights import Checkpoint, Weights
 from cnnspec.errors import RunError
 from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.trainer import Job, Trainer
-from cnnspec.tasks.base import LOSS
+from cnnspec.tasks.metric import LOSS
 from cnnspec.training import history
 from cnnspec.training.batches import BatchLoader
 from cnnspec.training.plan import Plan
@@ -68,6 +68,7 @@ class TrainingLoop:
             optimize=optimize,
         )
         self.trainer = Trainer(job, device)
+        self.is_on_gpu = device.is_gpu
         kind = "gpu" if device.is_gpu else "cpu"
         # Updating a weight costs about as much as a few samples' products with it.
         step_macs = batch * plan.network.macs + 8 * plan.network.total_params + 1

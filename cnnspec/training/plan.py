@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from cnnspec.artifacts import record
+from cnnspec.artifacts.card import ModelCard
 from cnnspec.compiler.additions import Scaling, with_momentum, with_scaling
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
@@ -85,6 +86,10 @@ class Plan:
     @cached_property
     def spec_text(self) -> str:
         return resolved_text(self.network, self.settings, self._written_augment)
+
+    @cached_property
+    def card(self) -> ModelCard:
+        return ModelCard.of(self.dataset, self.task, self.spec_text, self.scaling)
 
     @cached_property
     def program(self) -> Program:

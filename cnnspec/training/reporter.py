@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cnnspec.tasks.base import Metric
+from cnnspec.tasks.metric import Metric
 from cnnspec.training.history import Epoch
 from cnnspec.training.plan import Plan
 from cnnspec.training.run import Run

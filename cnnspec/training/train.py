@@ -7,7 +7,7 @@ from cnnspec.artifacts import record
 from cnnspec.artifacts.folder import MODEL, RECORD, SPEC, RunFolder
 from cnnspec.errors import Interrupted, RunError
 from cnnspec.runtime.startup import gpu_fallback_note
-from cnnspec.tasks.base import LOSS
+from cnnspec.tasks.metric import LOSS
 from cnnspec.training.options import RunOptions
 from cnnspec.training.plan import Plan, make_plan
 from cnnspec.training.process_group import ALONE, ProcessGroup

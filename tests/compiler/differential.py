@@ -1,4 +1,4 @@
-"""Holds the checker against Keras on random specs.
+"""Holds the checker and the ONNX back end against Keras on random specs.
 
 Run: python -m tests.compiler.differential --count 10000 --seed 0
 """
@@ -15,6 +15,7 @@ from cnnspec.compiler.lower import lower
 from cnnspec.runtime.build import construct
 from cnnspec.runtime.framework import keras
 from tests.compiler.random_specs import Stricter, Twin, random_spec
+from tests.onnx_backend.running import in_onnx
 
 
 def compare(seed):
@@ -39,13 +40,18 @@ def compare(seed):
     ours = [(n.output_shape, [(w.shape, w.trainable) for w in n.weights]) for n in result.network.layers]
     theirs = [(shape, [(tuple(w.shape), w.trainable) for w in weights]) for shape, weights in twin.rows]
     assert ours == theirs, f"{ours} against Keras's {theirs}:\n{text}"
-    output = run_lowered(result.network, sample, [weight for _, weights in twin.rows for weight in weights])
+    weights = [weight for _, weights in twin.rows for weight in weights]
+    output, arrays = run_lowered(result.network, sample, weights)
     np.testing.assert_allclose(output, twin.x, rtol=1e-3, atol=1e-3, err_msg=text)
+    portable = in_onnx(lower(result.network), arrays, np.asarray(sample))
+    # TensorFlow rounds bicubic weights to a table.
+    close = 1e-3 * max(1, np.abs(twin.x).max()) * (10 if "bicubic" in text else 1)
+    np.testing.assert_allclose(portable, twin.x, rtol=1e-3, atol=close, err_msg=f"ONNX differs:\n{text}")
     return "accepted by both, with equal shapes, weights and outputs"
 
 
 def run_lowered(network, sample, weights):
-    values, weights = {"input": sample}, iter(weights)
+    values, weights, arrays = {"input": sample}, iter(weights), {}
     for step in lower(network).steps:
         layer, inputs = construct(step.call, name=step.name), [values[name] for name in step.inputs]
         shapes = [tuple(x.shape) for x in inputs]
@@ -53,10 +59,11 @@ def run_lowered(network, sample, weights):
         layer.build(shapes)
         for own in layer.weights:
             own.assign(next(weights))
+            arrays[f"{step.path}/{own.name}"] = own.numpy()
         values[step.name] = output = layer.call(inputs)
         assert tuple(output.shape[1:]) == tuple(layer.compute_output_shape(shapes)[1:]) == step.output_shape
     assert next(weights, None) is None
-    return output
+    return output, arrays
 
 
 def main():

@@ -8,6 +8,7 @@ from cnnspec.compiler.lower import lower
 from cnnspec.layers.activations import ACTIVATION
 from cnnspec.layers.registry import BUILT_IN
 from cnnspec.runtime.framework import keras
+from tests.onnx_backend.running import assert_onnx_equals_keras
 
 EXAMPLES = [(kind, text) for kind in BUILT_IN for text in kind.examples]
 
@@ -31,6 +32,27 @@ def test_shapes_and_weights_equal_keras(kind, text):
     assert model.count_params() == network.total_params
     assert all(type(layer).__module__.startswith("keras.") for layer in built)
     assert model(np.ones((2, *network.input_shape), "float32")).shape == (2, *network.output_shape)
+
+
+ENDINGS = [
+    f"input 5x3x4; conv 4 2 {word} as x; from input; crop after=1; {word}; add x" for word in ACTIVATION.words
+]
+IN_EVERY_RANK = [
+    f"input {shape}; {text}"
+    for text in (
+        "rescale 2; pad 1; conv 4 2 full prelu; crop 1; sepconv 4 2 same glu; dwconv 2 bn relu multiplier=2",
+        "pad 1; pool max 2; pad after=2; pool avg 3 same stride=2; pool min 2 same; batchnorm",
+        "upsample 2; resize 5; resize 7 nearest; upsample 2 bilinear; groupnorm 2; layernorm; normalize",
+        "conv 4 1 as map; batchnorm; add map; pool global max; dense 4 bn sigmoid; multiply map; concat map",
+    )
+    for shape in ("7x2", "5x6x2", "4x5x3x2")
+]
+
+
+@pytest.mark.parametrize("text", [*(text for _, text in EXAMPLES), *ENDINGS, *IN_EVERY_RANK])
+def test_onnx_computes_what_keras_does(text):
+    # TensorFlow rounds bicubic weights to a table.
+    assert_onnx_equals_keras(text, 1e-3 if "bicubic" in text else 1e-5)
 
 
 def output(text, sample):

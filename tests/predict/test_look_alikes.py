@@ -32,8 +32,7 @@ def evaluator(source, patch):
         ones = np.ones(len(split))
         return Answers(split.targets, split.targets, ones, ones).scores(card.classes, split.groups)
 
-    patch.setattr(evaluation, "open_model", lambda run: run)
-    patch.setattr(evaluation, "Predictor", lambda _: SimpleNamespace(card=card, score=score))
+    patch.setattr(evaluation, "predictor_for", lambda _: SimpleNamespace(card=card, score=score))
     return lambda data: evaluation.evaluate(None, data)
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import cnnspec
 from cnnspec import DataError, RunError
-from cnnspec.artifacts.card import add_card
+from cnnspec.artifacts.keras_file import add_card
 from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.cli.main import main
 from tests.data.files import loaded, write_image

@@ -65,7 +65,7 @@ class Encoding:
         return [
             f"Values from 0 to {(self.peak or 1) / factor:.5g} are scaled to 0 to {self.peak:g}, "
             "as in the training data."
-            for factor in np.unique(factors[factors != 1]).tolist()
+            for factor in sorted(set(factors[factors != 1].tolist()))
         ]
 
     def fitting_note(self, natural: str) -> str:

@@ -15,12 +15,15 @@ _DEVIATION_RATIO = 4
 
 def statistics(rows: Array, encoding: Encoding) -> Array:
     """Each sample's mean, the mean of its border (for other than a picture, its mean), and its deviation."""
-    flat = rows.reshape(len(rows), -1).astype(np.float64)
-    mean = border = flat.mean(1)
+    # Bytes cannot overflow float32, in which this takes a fraction of a prediction's time.
+    flat: Array = rows.reshape(len(rows), -1).astype(np.float32 if rows.dtype == np.uint8 else np.float64)
+    mean = border = np.einsum("ij->i", flat) / flat.shape[1]
     if len(encoding.picture_shape) == 3:
         pictures = flat.reshape(-1, *encoding.picture_shape)
         border = (pictures[:, [0, -1]].mean((1, 2, 3)) + pictures[:, :, [0, -1]].mean((1, 2, 3))) / 2
-    return np.stack([mean, border, flat.std(1)], 1)
+    flat -= mean[:, None]
+    deviation = np.sqrt(np.einsum("ij,ij->i", flat, flat) / flat.shape[1])
+    return np.stack([mean, border, deviation], 1, dtype=np.float64)
 
 
 @dataclass(frozen=True)

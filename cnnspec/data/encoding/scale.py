@@ -46,6 +46,11 @@ class Scale:
         dimmest = float(highs[highs > 0].min()) if highs.max() > 0 else 0.0
         return cls(whites[main] or None, whites, bool(by_depth[main]["whole"].all()), dimmest)
 
+    @property
+    def takes_255_as_white(self) -> bool:
+        """In any 8-bit sample, whatever its own range."""
+        return self.peak is not None and self.whites.get(Depth.BYTE) == 255
+
     def factors(
         self, ranges: Array, name: Callable[[int], str], *, pictures: bool, stated: float | None = None
     ) -> Array:
@@ -57,7 +62,7 @@ class Scale:
             is_byte = ranges["depth"] == Depth.BYTE
             stated_whites = np.where(is_byte & ~is_byte.all(), 255, stated)
             return np.asarray(self.peak / stated_whites, np.float32)
-        if self.whites.get(Depth.BYTE) == 255 and (ranges["depth"] == Depth.BYTE).all():
+        if self.takes_255_as_white and (ranges["depth"] == Depth.BYTE).all():
             return np.full(len(ranges), self.peak / 255, np.float32)
         distinct, first, inverse = np.unique(ranges, return_index=True, return_inverse=True)
         whites = np.array([self._white_of(pictures, *each) or 0 for each in distinct.tolist()], np.float64)

@@ -23,7 +23,7 @@ from cnnspec.data.similarity.thumbnails import THUMBNAIL_BYTES
 from cnnspec.data.storage import FileRows, Stored, forget_unused, room_for
 from cnnspec.data.values import RANGE, Depth
 from cnnspec.files import replacing
-from cnnspec.shapes import Shape, format_shape
+from cnnspec.shapes import Shape
 
 _VERSION = 2
 """Raise it when decoding, fitting or thumbnails give other values."""
@@ -70,15 +70,6 @@ def store_images(
     records = cached.records
     hashes, looks = (records["key"], records["identity"]), (records["range"], records["thumbnail"])
     return Stored(cached.rows, *hashes, *looks, len(shape), unreadable, records["size"], records["reduced"])
-
-
-def sizes_in_words(sizes: Array) -> str:
-    """Such as `32x32x3`, or `12 sizes from 20x30x1 to 480x640x3`."""
-    distinct = np.unique(sizes, axis=0)
-    if len(distinct) == 1:
-        return format_shape(distinct[0].tolist())
-    by_area = distinct[np.argsort(distinct[:, :2].prod(axis=1), kind="stable")].tolist()
-    return f"{len(distinct):,} sizes from {format_shape(by_area[0])} to {format_shape(by_area[-1])}"
 
 
 def _stamp(root: Path, name: str) -> int:

@@ -25,9 +25,11 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 
 def open_image(file: IO[bytes]) -> Image.Image | None:
     """None for a TIFF that Pillow cannot read rightly, which `tiff_pixels` can."""
-    Image.init()
     file.seek(0)
-    is_tiff = file.read(4) in _TIFF_STARTS
+    start = file.read(4)
+    is_tiff = start in _TIFF_STARTS
+    # Loading all of Pillow's formats takes longer than reading a picture.
+    Image.preinit() if start.startswith((b"\xff\xd8", b"\x89PNG")) else Image.init()
     try:
         image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
@@ -52,20 +54,27 @@ def size_of(image: Image.Image) -> Shape:
     return (height, width, 1 if Image.getmodebase(image.mode) == "L" and image.mode != "P" else 3)
 
 
-def as_shown(image: Image.Image) -> Array:
-    """Upright, as (height, width, channels): grey, RGB or RGBA, in the type that the image has."""
+def upright(image: Image.Image) -> Image.Image:
+    """Loaded and turned as a viewer turns it: grey, RGB or RGBA, in the type that the image has."""
     image.load()
     if ("exif" in image.info or "xmp" in image.info) and image.getexif().get(
         ExifTags.Base.Orientation, 1
     ) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
-        return _finite(np.asarray(image))[..., None]
+        return image
     if image.has_transparency_data:
-        image = image.convert("RGBA")
-    elif image.mode not in ("L", "RGB"):
-        image = image.convert("RGB")
-    return np.asarray(image).reshape(image.height, image.width, -1)
+        return image.convert("RGBA")
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def as_shown(image: Image.Image) -> Array:
+    """As (height, width, channels)."""
+    return pixels_of(upright(image))
+
+
+def pixels_of(shown: Image.Image) -> Array:
+    return _finite(np.asarray(shown)).reshape(shown.height, shown.width, -1)
 
 
 def _raw_mode(tile: Any) -> str:

@@ -3,7 +3,7 @@
 import math
 import threading
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,23 +16,28 @@ from xxhash import xxh3_64_intdigest
 
 from cnnspec.data.images.pixels import (
     TOO_LARGE,
-    as_shown,
     deep_colour_pixels,
     has_deep_colour,
     open_image,
+    pixels_of,
     size_of,
     tiff_pixels,
+    upright,
 )
 from cnnspec.data.parallel import in_parallel
-from cnnspec.data.resize import Fit, fit_rows
+from cnnspec.data.resize import Fit, fit_image, fit_rows
 from cnnspec.data.samples import Array, ImageFiles, rows_per_chunk
 from cnnspec.data.similarity.thumbnails import THUMBNAIL_SIDE, thumbnails
 from cnnspec.data.values import ranges_of
 from cnnspec.errors import DataError
-from cnnspec.shapes import Shape
+from cnnspec.shapes import Shape, format_shape
 
 Purpose = Literal["training", "scoring", "predicting"]
-"""For training a JPEG is decoded at a reduced size, and for predicting no thumbnail is made."""
+"""For training a JPEG is decoded at a reduced size, and for predicting only the fitted pixels are worked out.
+
+Then an 8-bit image's range is given as 0 to 255, so `predicting` is for a model that takes 255 as white.
+"""
+_ALL_BYTES = ranges_of(np.array([[0, 255]], np.uint8))
 
 _READ = ".jpg .jpeg .jpe .jfif .png .bmp .gif .ppm .pgm .pbm .pnm .tif .tiff .webp .avif .jp2"
 _NOT_READ = frozenset(
@@ -77,6 +82,14 @@ def _size_of_pixels(pixels: Array) -> Shape:
     return (*pixels.shape[:2], min(pixels.shape[2], 3))
 
 
+def sizes_in_words(sizes: Iterable[Sequence[int]]) -> str:
+    """Such as `32x32x3`, or `12 sizes from 20x30x1 to 480x640x3`."""
+    by_area = sorted(set(map(tuple, sizes)), key=lambda size: (size[0] * size[1], size))
+    if len(by_area) == 1:
+        return format_shape(by_area[0])
+    return f"{len(by_area):,} sizes from {format_shape(by_area[0])} to {format_shape(by_area[-1])}"
+
+
 def header_size(path: Path) -> Shape | None:
     """The height, width and channels of an image, or None if the file is no image that can be read."""
     try:
@@ -116,7 +129,12 @@ def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring")
                     height, width = (max(side, THUMBNAIL_SIDE) for side in shape[:2])
                     image.draft(None, (width, height) if size[:2] == full[::-1] else (height, width))
                     reduced = image.size != full
-                pixels = deep_colour_pixels(file) if has_deep_colour(image) else as_shown(image)
+                if has_deep_colour(image):
+                    pixels = deep_colour_pixels(file)
+                elif purpose == "predicting":
+                    return shown_picture(upright(image), shape, fit)
+                else:
+                    pixels = pixels_of(upright(image))
             file.seek(0)
             key = xxh3_64_intdigest(file.read())
     except Image.DecompressionBombError:
@@ -134,6 +152,15 @@ def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring")
     return Picture(fit_rows(rows, shape, fit)[0], size, key, ranges_of(rows), thumbnail, reduced)
 
 
+def shown_picture(shown: Image.Image, shape: Shape, fit: Fit) -> Picture:
+    """For predicting, from an image that is `upright`."""
+    size = (shown.height, shown.width, min(len(shown.getbands()), 3))
+    if shown.mode in ("L", "RGB"):
+        return Picture(fit_image(shown, shape, fit), size, 0, _ALL_BYTES, None, False)
+    rows = pixels_of(shown)[None]
+    return Picture(fit_rows(rows, shape, fit)[0], size, 0, ranges_of(rows), None, False)
+
+
 def read_images(
     files: ImageFiles, indices: Iterable[int], shape: Shape, fit: Fit, purpose: Purpose = "scoring"
 ) -> Generator[Picture | str, None, None]:
@@ -142,7 +169,8 @@ def read_images(
     groups = (paths[start : start + step] for start in range(0, len(paths), step))
     read = partial(_read_group, files.root, shape, fit, purpose)
     with _quiet():
-        for pictures in in_parallel(read, groups, _GROUPS_AHEAD, forking=len(paths) >= _WORTH_PROCESSES):
+        in_turn = partial(in_parallel, ahead=_GROUPS_AHEAD, forking=len(paths) >= _WORTH_PROCESSES)
+        for pictures in in_turn(read, groups) if len(paths) > step else map(read, groups):
             yield from pictures
 
 

@@ -5,15 +5,15 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import numpy as np
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
 from cnnspec.data.samples import Array
 from cnnspec.text import inert, printable
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 _Z_95 = 1.959964
 _SMALLEST_PROBABILITY = 1e-7
@@ -101,8 +101,12 @@ class ClassificationScores:
         }
         return {name: f"{share:.1%}" for name, share in shares.items() if share is not None}
 
-    def table(self, most: int | None = None) -> Table:
+    def table(self, most: int | None = None) -> "Table":
         """Precision, recall and F1 by class; only the `most` weakest classes, if there are more."""
+        from rich import box  # Predicting does without rich.
+        from rich.table import Table
+        from rich.text import Text
+
         table = Table("Class", box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left")
         for heading in ("Precision", "Recall", "F1", "Samples"):
             table.add_column(heading, justify="right")

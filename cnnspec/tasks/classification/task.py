@@ -1,31 +1,29 @@
-"""The classification task."""
+"""The classification task. What predicting does without is imported late, so that it starts soon."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.values import TrainSettings
-from cnnspec.data.info import DatasetInfo, Targets
-from cnnspec.data.samples import Array
-from cnnspec.data.splits.split import Split
-from cnnspec.ir.program import Program
-from cnnspec.language.diagnostics import Diagnostic
-from cnnspec.tasks.base import Findings, Metric, RunSummary
-from cnnspec.tasks.classification.advice import advice
 from cnnspec.tasks.classification.calibration import score_factor, score_weights
-from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
-from cnnspec.tasks.classification.head import head_errors, head_of
 from cnnspec.tasks.classification.labels import class_targets
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores, margin
-from cnnspec.tasks.classification.verdict import verdict
+from cnnspec.tasks.metric import Metric
 
-_PICTURES = 22
-_MOST_EXAMPLES = 110
+if TYPE_CHECKING:
+    from cnnspec.compiler.network import Network
+    from cnnspec.compiler.settings.values import TrainSettings
+    from cnnspec.data.info import DatasetInfo, Targets
+    from cnnspec.data.samples import Array
+    from cnnspec.data.splits.split import Split
+    from cnnspec.ir.program import Program
+    from cnnspec.language.diagnostics import Diagnostic
+    from cnnspec.tasks.base import Findings, RunSummary
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,18 @@ class Classification:
     def description(self) -> str:
         return f"{len(self.classes):,} classes"
 
+    @property
+    def output_name(self) -> str:
+        return "logits" if self.head == "logits" else "probabilities"
+
     def check_head(self, network: Network) -> list[Diagnostic]:
+        from cnnspec.tasks.classification.head import head_errors
+
         return head_errors(network, len(self.classes))
 
     def for_network(self, network: Network) -> Self:
+        from cnnspec.tasks.classification.head import head_of
+
         return replace(self, head=head_of(network))
 
     def encode(self, data: DatasetInfo) -> Targets:
@@ -115,23 +121,6 @@ class Classification:
         return f"{100 * margin(value, samples):.1f} points"
 
     def findings(self, run: RunSummary) -> Findings:
-        labels, each = run.dataset.train.targets, max(1, 3 * _PICTURES // 2 // len(self.classes))
-        order = np.random.default_rng(0).permutation(len(labels))
-        examples = [
-            (index, name)
-            for number, name in enumerate(self.classes[:_MOST_EXAMPLES])
-            for index in order[labels[order] == number][:each].tolist()
-        ]
-        details: dict[str, Any] = {}
-        if run.scores:
-            answers = run.scores.answers
-            wrong = np.flatnonzero(answers.guesses != answers.labels)
-            details = {
-                "matrix": confusion_matrix(run.scores),
-                "drawn": MOST_DRAWN,
-                "mistakes": wrong[
-                    np.argsort(-answers.confidences[wrong], kind="stable")[:_PICTURES]
-                ].tolist(),
-                "at_random": np.random.default_rng(0).permutation(run.scores.samples)[:_PICTURES].tolist(),
-            }
-        return Findings(verdict(run), [piece.text for piece in advice(run)], examples, details)
+        from cnnspec.tasks.classification.findings import findings
+
+        return findings(run, self.classes)

@@ -1,0 +1,192 @@
+"""Exports in int8: as much of the model as its score allows, measured beside the float model."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cnnspec.artifacts.card import ModelCard
+from cnnspec.artifacts.onnx_file import onnx_bytes
+from cnnspec.data.samples import Array, Progress, in_batches
+from cnnspec.data.splits.split import Split
+from cnnspec.errors import ExportError, UsageError
+from cnnspec.exporting.calibration_data import CalibrationData
+from cnnspec.onnx_backend.session import Session
+from cnnspec.runtime.litert import litert_runner
+from cnnspec.text import byte_size, counted
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from cnnspec.onnx_backend.quantize import Quantizer
+
+ALLOWED_LOSS = 0.01
+_AIMED_LOSS = ALLOWED_LOSS / 2
+"""While more can be kept in float, since the first model to pass may have passed by chance."""
+_STEPS = ((1 / 16, 0.05), (1 / 8, 0.05), (1 / 4, 0.05), (1 / 2, 0.05), (1, 0.05), (1, 1 / 3))
+"""The share of the layers that compute in float, and the share of all weights that may be stored in it."""
+_PROBED_SAMPLES, _CALIBRATION_BATCH = 16, 8
+_TIMED_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Figures:
+    size: int
+    """In bytes."""
+    seconds: float
+    """For one sample, on this machine."""
+    score: float
+    """The task's first metric, on the validation data or, if there is none, on training samples."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    float32: Figures
+    int8: Figures
+    lines: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class _Model:
+    size: int
+    run: Callable[[Iterable[Array]], Iterable[Array]]
+    card: ModelCard
+    data: CalibrationData
+
+    def _score(self, split: Split) -> float:
+        task = self.card.task
+        return float(task.score(self.run(split.chunks()), split).to_json()[task.metrics[0].name])
+
+    @cached_property
+    def train_score(self) -> float:
+        return self._score(self.data.train)
+
+    @cached_property
+    def score(self) -> float:
+        return self._score(self.data.validation) if self.data.validation else self.train_score
+
+    def stays_within(self, loss: float, of: "_Model") -> bool:
+        loss += 1e-9
+        return of.score - self.score <= loss and of.train_score - self.train_score <= loss
+
+    def figures(self) -> Figures:
+        times: list[float] = []
+        while len(times) < 5 or sum(times[1:]) < _TIMED_SECONDS:
+            started = time.perf_counter()
+            list(self.run([self.data.samples[:1]]))
+            times.append(time.perf_counter() - started)
+        return Figures(self.size, float(np.median(times)), self.score)
+
+
+def _comparison(plain: _Model, small: _Model, layers: str) -> Comparison:
+    data, metric, both = plain.data, plain.card.task.metrics[0], (plain.figures(), small.figures())
+    scored = f"{'validation' if data.validation else 'training'} {metric.name}"
+    lines = [f"{'':7}  {'size':>8}  {'one sample':>10}  {scored}"]
+    for name, each in zip(("float32", "int8"), both, strict=True):
+        cost = f"{byte_size(each.size):>8}  {each.seconds * 1000:7.2f} ms"
+        lines.append(f"{name:7}  {cost}  {metric.format(each.score, 2):>{len(scored)}}")
+    lines.append(
+        f"{layers} Calibrated on {counted(len(data.samples), 'training sample')}, "
+        f"and scored on {counted(len(data.validation or data.train), 'sample')}."
+    )
+    if not data.is_the_runs:
+        lines.append("This is not the run's own data, so the model may have been trained on scored samples.")
+    return Comparison(*both, tuple(lines))
+
+
+def _refusal(plain: _Model, small: _Model, way_out: str) -> ExportError:
+    metric = plain.card.task.metrics[0]
+    split, scores = "training", (plain.train_score, small.train_score)
+    if plain.data.validation and plain.score - small.score > ALLOWED_LOSS:
+        split, scores = "validation", (plain.score, small.score)
+    before, after = (metric.format(score, 2) for score in scores)
+    return ExportError(
+        f"int8 takes the {split} {metric.name} from {before} to {after}, which loses more than "
+        f"{100 * ALLOWED_LOSS:g} point, so nothing was written. {way_out}"
+    )
+
+
+def litert_comparison(plain: bytes, small: bytes, card: ModelCard, data: CalibrationData) -> Comparison:
+    """Raises ExportError if the int8 file loses too much."""
+
+    def opened(content: bytes) -> _Model:
+        run = litert_runner(content)
+        return _Model(len(content), lambda chunks: map(run, chunks), card, data)
+
+    before, after = opened(plain), opened(small)
+    if not after.stays_within(ALLOWED_LOSS, of=before):
+        way_out = "A full-integer file has no float layers; an ONNX file keeps the sensitive ones in float"
+        raise _refusal(before, after, way_out)
+    return _comparison(before, after, "Every layer computes in int8.")
+
+
+def quantized_onnx(
+    model: "ModelProto", card: ModelCard, data: CalibrationData, progress: Progress | None
+) -> tuple["ModelProto", Comparison]:
+    """Raises ExportError if even a model that only stores its weights in int8 loses too much."""
+    from cnnspec.onnx_backend.quantize import Quantizer
+
+    def opened(model: "ModelProto") -> _Model:
+        session = Session(onnx_bytes(model, card))
+        return _Model(len(session.content), session.outputs, card, data)
+
+    if any(node.op_type in ("QuantizeLinear", "Cast") and "int8/" in node.name for node in model.graph.node):
+        raise UsageError("this model is in int8 already")
+    plain, quantizer = opened(model), Quantizer(model, in_batches([data.samples], _CALIBRATION_BATCH))
+    if not quantizer.sizes:
+        raise ExportError("this network has no convolution or dense layer to put in int8")
+    allowed = None
+    for computed, stored in _choices(quantizer, data.samples[:_PROBED_SAMPLES], progress):
+        small = opened(candidate := quantizer.model(computed, stored))
+        if small.stays_within(_AIMED_LOSS, of=plain):
+            allowed = candidate, small, len(computed), len(stored)
+            break
+        if not allowed and small.stays_within(ALLOWED_LOSS, of=plain):
+            allowed = candidate, small, len(computed), len(stored)
+    if not allowed:
+        raise _refusal(plain, small, "Export it without int8")
+    candidate, small, *counts = allowed
+    return candidate, _comparison(plain, small, _layers_in_words(len(quantizer.sizes), *counts))
+
+
+def _layers_in_words(layers: int, computed: int, stored: int) -> str:
+    if computed == layers:
+        return "Every layer computes in int8."
+    return (
+        f"Of {counted(layers, 'layer')}, {computed} compute in int8; the most sensitive compute in float, "
+        f"{stored} of them from int8 weights."
+    )
+
+
+def _choices(
+    quantizer: "Quantizer", samples: Array, progress: Progress | None
+) -> Iterator[tuple[list[str], list[str]]]:
+    """The layers that compute in int8 and those only stored in it, from all in int8 to the fewest."""
+    layers, sizes = list(quantizer.sizes), quantizer.sizes
+    yield layers, []
+
+    def outputs(in_int8: list[str]) -> Array:
+        return np.concatenate(list(Session(quantizer.model(in_int8).SerializeToString()).outputs([samples])))
+
+    exact, errors = outputs([]), {}
+    for done, name in enumerate(layers, 1):
+        errors[name] = float(np.square(outputs([name]) - exact).sum())
+        if progress:
+            progress("Finding the sensitive layers", done, len(layers))
+    layers.sort(key=lambda name: -errors[name])
+    earlier = None
+    for number, (share_of_layers, share_of_weights) in enumerate(_STEPS):
+        if progress:
+            progress("Keeping more in float", number, len(_STEPS))
+        count, room, stored = ceil(share_of_layers * len(layers)), share_of_weights * sum(sizes.values()), []
+        for name in layers[:count]:
+            if sizes[name] <= room:
+                room -= sizes[name]
+            else:
+                stored.append(name)
+        if earlier != (earlier := (layers[count:], stored)):
+            yield earlier

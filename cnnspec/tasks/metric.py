@@ -1,0 +1,27 @@
+"""The figures that training records."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    """A figure that is averaged over samples, and recorded for each epoch."""
+
+    name: str
+    short_name: str
+    sign: int
+    """1 if more is better, and -1 if less is."""
+    is_share: bool = False
+
+    @property
+    def validation_name(self) -> str:
+        return f"val_{self.name}"
+
+    @property
+    def test_name(self) -> str:
+        return f"test_{self.name}"
+
+    def format(self, value: float, digits: int = 1) -> str:
+        return f"{value:.{digits}%}" if self.is_share else f"{value:.{digits + 2}f}"
+
+
+LOSS = Metric("loss", "loss", -1)
