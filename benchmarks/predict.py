@@ -64,6 +64,7 @@ def milliseconds(calls, threads):
     """The median of each call. They take turns, so that the machine's drift falls on all alike."""
 
     def timed(call):
+        time.sleep(0.1)  # The bare runtime's threads keep spinning for a while.
         for _ in range(10):
             started = time.perf_counter()
             call()

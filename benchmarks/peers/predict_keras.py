@@ -15,7 +15,8 @@ sides = model.input_shape[1:3]
 
 
 def read(path):
-    return tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 3), sides)
+    # Without anti-aliasing the answers would not be the model's.
+    return tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 3), sides, antialias=True)
 
 
 if place.is_file():

@@ -8,8 +8,10 @@ _SAMPLE_BYTES = 54
 """One training sample's hashes, in Base64."""
 _FEWEST_LISTED, _LISTED_SHARE = 100, 0.02
 _CARD_BYTES, _CLASS_BYTES = 1500, 20
-_LAYER_BYTES = {False: 200, True: 450}
-"""Names and attributes, in float and in int8."""
+_KERNEL_BYTES = {False: 120, True: 900}
+"""A layer's attributes, and in int8 the nodes around it."""
+_MENTION_BYTES = 16
+"""What a tensor's name takes besides its layer's path."""
 _INT8_CHANNEL_BYTES = 13
 """A bias, its step, and the kernel's step and zero."""
 
@@ -27,13 +29,16 @@ def onnx_size(network: NetworkGraph, spec_bytes: int, int8: bool = False) -> int
         others = sum(prod(weight.shape) for weight in node.weights if not weight.name.endswith("kernel"))
         if kernels:
             # A bias and a batch norm fold into one number a channel.
-            channels = len(kernels) * max(node.output_shape[-1], 1)
+            channels = len(kernels) * node.output_shape[-1]
             slopes = sum(prod(weight.shape) for weight in node.weights if weight.name == "alpha")
             size += sum(map(prod, kernels)) * (1 if int8 else 4) + 4 * slopes
             size += channels * (_INT8_CHANNEL_BYTES if int8 else 4)
         else:
             size += 4 * others
-        parts = 1 + len(kernels) + bool(node.layer.applied_activation)
-        size += parts * (_LAYER_BYTES[int8] + 3 * len(network.paths[node.name])) // 2
+        activation = node.layer.applied_activation
+        mentions = (7 * len(kernels) or 10) + (0 if not activation else 3 if activation == "relu" else 20)
+        size += len(kernels) * _KERNEL_BYTES[int8] + mentions * (
+            _MENTION_BYTES + len(network.paths[node.name])
+        )
     card = _CARD_BYTES + ceil(1.1 * spec_bytes) + _CLASS_BYTES * network.output_shape[-1]
     return size + card + _SAMPLE_BYTES * listed_samples(size)

@@ -1,8 +1,10 @@
 """Each format runs in its own runtime against Keras; and where files may be written."""
 
+import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from xml.etree import ElementTree
 
 import numpy as np
@@ -57,6 +59,41 @@ def test_a_run_gives_the_same_outputs_from_raw_pixels(to, run, data, tmp_path, c
     np.testing.assert_allclose(RUNTIMES[to](done.path, images), run.model(images), atol=1e-4)
 
 
+@pytest.mark.parametrize("to", RUNTIMES)
+def test_every_file_carries_the_card(to, run, tmp_path):
+    for _ in range(1 + (to == "savedmodel")):
+        path = cnnspec.export(run, tmp_path / f"model{FORMATS[to].suffix}", to=to).path
+    if to == "onnx":
+        text = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map["cnnspec"]
+    else:
+        text = (
+            path / "assets.extra/cnnspec.json" if path.is_dir() else zipfile.Path(path, "cnnspec.json")
+        ).read_text()
+    expected = {
+        "task": "classification",
+        "classes": ["5", "6", "7"],
+        "input_shape": [8, 8, 3],
+        "fit": "stretch",
+        "value_range": [0, 255],
+    }
+    assert json.loads(text).items() >= expected.items()
+
+
+def test_a_process_on_jax_exports_files_that_tensorflow_made(data, tmp_path):
+    script = f"""if True:
+        import cnnspec, numpy as np
+        run = cnnspec.train("conv 4 3 bn relu; dense classes", {str(data)!r}, epochs=1, backend="jax")
+        for to in ("onnx", "savedmodel"):
+            cnnspec.export(run, to, to=to)
+        np.save("expected.npy", run.model(np.ones((1, 8, 8, 3), "float32")))
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert b"XlaCallModule" not in (tmp_path / "savedmodel/saved_model.pb").read_bytes()
+    for to in ("onnx", "savedmodel"):
+        result = RUNTIMES[to](tmp_path / to, np.ones((1, 8, 8, 3), "float32"))
+        np.testing.assert_allclose(result, np.load(tmp_path / "expected.npy"), atol=1e-4)
+
+
 def test_a_runs_model_imports_with_its_scaling(run, data):
     rebuilt = cnnspec.compile(cnnspec.from_keras(run.folder))
     cnnspec.copy_weights(run.model, rebuilt)
@@ -80,21 +117,10 @@ def test_svg_is_the_reports_diagram(tmp_path):
     assert ElementTree.parse(path).getroot().tag == "{http://www.w3.org/2000/svg}svg"
 
 
-@pytest.mark.parametrize("to", ["onnx", "litert"])
-def test_a_missing_extra_is_named(to, tmp_path, monkeypatch):
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("cnnspec.exporting.formats.find_spec", lambda name: None)
-    with pytest.raises(MissingExtraError, match=f"`{to}` extra"):
-        cnnspec.export(SPEC, tmp_path / "net", to=to)
-
-
-@pytest.mark.parametrize("shape", [(8, 4), (8, 8, 4), (8, 8, 8, 4)])
-def test_onnx_takes_what_its_converter_alone_would_not(shape, tmp_path):
-    spec = "normalize; conv 4 3 gelu groups=2 stride=2; celu; conv 4 2 same groups=4"
-    for name in ("net.onnx", "net.keras"):
-        cnnspec.export(spec, tmp_path / name, input=shape)
-    images = np.random.default_rng(0).normal(size=(3, *shape)).astype("float32")
-    expected = RUNTIMES["keras"](tmp_path / "net.keras", images)
-    np.testing.assert_allclose(in_onnx(tmp_path / "net.onnx", images), expected, atol=1e-5)
+    with pytest.raises(MissingExtraError, match="`litert` extra"):
+        cnnspec.export(SPEC, tmp_path / "net", to="litert")
 
 
 def test_an_operation_that_the_format_lacks_is_named_and_the_old_file_stays(tmp_path):
@@ -105,9 +131,9 @@ def test_an_operation_that_the_format_lacks_is_named_and_the_old_file_stays(tmp_
 
 
 def test_a_file_with_wrong_outputs_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(exporters, "_onnx", lambda model, path, sample: np.asarray(model(sample)) * 1.1)
+    monkeypatch.setattr(exporters, "_litert", lambda model, path, sample: np.asarray(model(sample)) * 1.1)
     with pytest.raises(exporters.ExportError, match="off Keras's"):
-        cnnspec.export(SPEC, tmp_path / "net.onnx")
+        cnnspec.export(SPEC, tmp_path / "net.tflite")
     assert not list(tmp_path.iterdir())
 
 

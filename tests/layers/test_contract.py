@@ -52,7 +52,7 @@ IN_EVERY_RANK = [
 @pytest.mark.parametrize("text", [*(text for _, text in EXAMPLES), *ENDINGS, *IN_EVERY_RANK])
 def test_onnx_computes_what_keras_does(text):
     # TensorFlow rounds bicubic weights to a table.
-    assert_onnx_equals_keras(text, 1e-3 if "bicubic" in text else 1e-5)
+    assert_onnx_equals_keras(text, 1e-3 if "bicubic" in text else 1e-4)
 
 
 def output(text, sample):

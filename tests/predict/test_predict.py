@@ -104,12 +104,13 @@ def test_scoring_on_training_images_is_said(trained, tmp_path):
 
 @pytest.mark.parametrize("peak", [1, 16, 255])
 def test_pixels_reach_the_model_on_the_scale_it_was_trained_on(trained, tmp_path, peak):
-    from cnnspec.runtime.framework import keras
 
-    brightness = keras.Sequential([keras.Input((192,)), keras.layers.Dense(1, kernel_initializer="ones")])
+    brightness = cnnspec.compile(spec := "input 192; dense 1")
     brightness.set_weights([np.full((192, 1), 1 / 192 / peak), np.zeros(1)])
     card = replace(
         trained.run.trained.card,
+        spec=spec,
+        scaling=None,
         classes=("dark", "light"),
         head="sigmoid",
         input_shape=(192,),
