@@ -157,6 +157,7 @@ def _network(walk: Walk, input_shape: Shape, layers: list[Node]) -> Network:
         options=options,
         symbols=walk.symbols,
         places=walk.places,
+        backbones=tuple(walk.backbones),
     )
 
 

@@ -11,6 +11,7 @@ from cnnspec.ir.program import INPUT
 from cnnspec.language.diagnostics import Diagnostic, Edit, Fix, Note
 from cnnspec.language.source import Span
 from cnnspec.layers.convolution import Conv
+from cnnspec.layers.elementwise import Rescale
 from cnnspec.layers.linear import Dense, Linear
 from cnnspec.shapes import format_shape
 
@@ -38,6 +39,10 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
             readers[name].append(node)
     found = [*lint_input(walk), *_unused_names(walk), *_unused_branches(walk, nodes)]
     for node in network.layers:
+        if node.pretrained:
+            continue
+        if node.kind == "rescale":
+            found += _rescale_before_backbone(node, readers)
         if node.layer.applied_activation == "softmax":
             found += _softmax_inside(node, readers)
         if isinstance(node.layer, Linear):
@@ -81,7 +86,7 @@ def _unused_branches(walk: Walk, live: Mapping[str, Node]) -> Iterator[Diagnosti
         return
     read = {name for node in walk.graph.nodes for name in node.inputs}
     for node in walk.graph.nodes:
-        if node.name not in live and node.name not in read:
+        if node.name not in live and node.name not in read and not node.pretrained:
             help = (
                 "name it with `as` and join it with `add`, `multiply` or `concat`; as it is, it is left out"
             )
@@ -93,6 +98,16 @@ def _broadcast(node: Node, nodes: Mapping[str, Node], network: Network) -> Itera
     if len(distinct := dict.fromkeys(map(format_shape, shapes))) > 1:
         message = f"`add` broadcasts: it gets {' and '.join(distinct)}"
         yield _warning("broadcast", message, node, "`residual { }` adds a projection instead")
+
+
+def _rescale_before_backbone(node: Node, readers: Readers) -> Iterator[Diagnostic]:
+    assert isinstance(node.layer, Rescale)
+    scales = node.layer.scale if isinstance(node.layer.scale, tuple) else (node.layer.scale,)
+    starts = (n for n in readers.get(node.name, []) if n.frames and n.frames[-1].keyword == "backbone")
+    is_its_own = node.frames and node.frames[-1].keyword == "backbone"
+    if not is_its_own and any(1 / 300 < scale < 1 / 50 for scale in scales) and any(starts):
+        help = "remove it: a backbone takes values from 0 to 255, and normalizes them itself"
+        yield _warning("rescale-before-backbone", "this scales the backbone's input twice", node, help)
 
 
 def _softmax_inside(node: Node, readers: Readers) -> Iterator[Diagnostic]:
@@ -121,7 +136,7 @@ def _linear_in_a_row(node: Node, nodes: Mapping[str, Node], readers: Readers) ->
     earlier = nodes.get(node.inputs[0])
     while earlier and earlier.kind in (*_LAYOUT, "dropout", "linear") and len(readers[earlier.name]) == 1:
         earlier = nodes.get(earlier.inputs[0])
-    if not earlier or len(readers[earlier.name]) > 1 or earlier.inserted:
+    if not earlier or len(readers[earlier.name]) > 1 or earlier.inserted or earlier.pretrained:
         return
     first, second = earlier.layer, node.layer
     if not isinstance(first, Dense | Conv) or not isinstance(second, Dense | Conv):

@@ -22,7 +22,7 @@ def lower(network: Network) -> Program:
             name = node.name if index == chief else _unique(f"{node.name}_{_suffix(call)}", taken)
             part = name.removeprefix(node.name).replace("_", "/", 1)
             inputs = tuple(source for back in reads for source in own[-back])
-            steps.append(Step(name, call, inputs, shape, network.paths[node.name] + part))
+            steps.append(Step(name, call, inputs, shape, network.paths[node.name] + part, node.frozen))
             own.append((name,))
         (last_step[node.name],) = own[-1]
     return Program(network.input_shape, tuple(steps))

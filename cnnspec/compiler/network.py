@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from cnnspec.backbones.catalog import BackboneOptions
 from cnnspec.compiler.expressions.scope import Symbols
 from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, Spec
@@ -13,6 +14,20 @@ from cnnspec.language.source import Span
 from cnnspec.shapes import format_shape
 
 DEFAULT_BATCH = 32
+
+
+class BackboneUse(NamedTuple):
+    """One `backbone` statement, as it ran."""
+
+    options: BackboneOptions
+    span: Span
+    stages: int
+    layers: list[str]
+    """The names of its layers, in order, with those of its neck."""
+
+    @property
+    def says_what_trains(self) -> bool:
+        return self.options.frozen or self.options.tune is not None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +46,7 @@ class Network(NetworkGraph):
     symbols: Symbols
     places: Mapping[str, list[Span]]
     """Where the spec has `classes`, and each statement of `augment { }`."""
+    backbones: tuple[BackboneUse, ...] = ()
 
     @property
     def name(self) -> str:

@@ -43,6 +43,8 @@ class Options(NamedTuple):
     input: Shape | None = None
     classes: int | None = None
     set: Mapping[str, Argument] = {}
+    tune: int | None = None
+    """The stages that train of a backbone that does not say; all, unless given."""
 
 
 def open_source(path: StrPath) -> Source:

@@ -1,5 +1,6 @@
 """Every word that means something in a spec."""
 
+from cnnspec.backbones.catalog import BackboneOptions
 from cnnspec.compiler.expressions.evaluate import BUILT_IN_NAMES
 from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
 from cnnspec.layers.parameters import Signature, signature_of
@@ -13,7 +14,7 @@ def _signatures() -> list[Signature]:
     forms = [*TRAIN_FORMS.values(), *AUGMENT_FORMS.values()]
     kinds = {entry.kind for entry in layer_words().values()}
     chosen = [signature for form in forms for signature in form.choices.values()]
-    return [*map(signature_of, kinds), *(form.signature for form in forms), *chosen]
+    return [*map(signature_of, (*kinds, BackboneOptions)), *(form.signature for form in forms), *chosen]
 
 
 def value_words() -> set[str]:

@@ -83,10 +83,14 @@ def summary_rows(layers: Sequence[Node], *, fold: bool = True) -> list[SummaryRo
 
 def _label(node: Node) -> str:
     details = ["projection"] if node.inserted == "projection" else ["inserted"] if node.inserted else []
+    if node.inserted == "neck":
+        return f"{node.name} (inserted)"
     if getattr(node.layer, "bn", False) and not node.inserted:
         details.append("bn")
     if (ending := node.layer.applied_activation) and ending != node.kind:
         details.append(ending)
+    if node.frozen and node.params:
+        details.append("frozen")
     return f"{node.name} ({' '.join(details)})" if details else node.name
 
 
@@ -131,8 +135,10 @@ def _links(rows: Sequence[SummaryRow]) -> Iterator[str]:
 
 
 def _shortened(text: str, width: int) -> str:
-    """Keeps the end, where a name has its number."""
-    return text if len(text) <= width else f"{text[: width - 4]}…{text[-3:]}"
+    """Keeps the end, where a name has its number, and a remark in brackets if there is room."""
+    remark = len(text) - max(text.rfind(" ("), text.rfind(" ["))
+    kept = 3 + remark if remark <= min(len(text), width - _NARROWEST_NAME) else 3
+    return text if len(text) <= width else f"{text[: width - kept - 1]}…{text[-kept:]}"
 
 
 def _table(input_shape: Shape, rows: Sequence[SummaryRow], width: int, paint: Paint) -> list[str]:

@@ -3,6 +3,7 @@
 import inspect
 from typing import Literal, NamedTuple
 
+from cnnspec.backbones.catalog import BackboneOptions
 from cnnspec.compiler.binding import usage
 from cnnspec.compiler.settings.forms import Form
 from cnnspec.compiler.settings.reading import FORMS
@@ -41,6 +42,8 @@ STRUCTURES: Meanings = {
         "block NAME(a, b=1) { … }": "Defines a piece that is called like a layer.",
         'use "FILE"': "Brings in another spec's statements. The path is relative to this file.",
         "residual [ACTIVATION] { … }": "Adds the input, projected if need be, to the body's output.",
+        "backbone NAME [frozen] [tune=N]": "A pretrained network, up to its last feature map.",
+        "frozen { … }": "Training leaves these layers as they are, with their statistics.",
         "branch { … }": "One of the parallel paths of a `concat`, `add` or `multiply`.",
         "as NAME": "Names the current output.",
         "from NAME": "Continues from a named output.",
@@ -84,7 +87,7 @@ def meanings_at(place: Place) -> Meanings:
     keyword = place.keyword
     if not keyword:
         return _statements(place.body)
-    if place.is_new_name or keyword in ("use", "data", "group"):
+    if place.is_new_name or keyword in ("use", "data", "group", "weights"):
         return {}
     if place.callee and (called := {**INITIALIZERS, **CONSTRAINTS}.get(place.callee)):
         inner = Signature(*(Parameter(name, type) for name, type in called[1].items()))
@@ -111,6 +114,8 @@ def signature_at(place: Place) -> Signature | None:
         if form and form.choices:
             return form.choices.get(place.words[1].lower()) if len(place.words) > 1 else None
         return form.signature if form else None
+    if place.keyword == "backbone":
+        return signature_of(BackboneOptions)
     if place.keyword == "residual":
         return signature_of(Activated)
     entry = layer_words().get(place.keyword)

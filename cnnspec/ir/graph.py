@@ -1,7 +1,8 @@
 """The checked graph: one node for each row of the summary."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import ceil, prod
 from typing import Any, NamedTuple
 
@@ -53,7 +54,10 @@ class Node(NamedTuple):
     argument_spans: Mapping[str, Span]
     frames: tuple[Frame, ...]
     inserted: str
-    """Why the compiler added it (`flatten`, `projection`); empty for a layer that the spec names."""
+    """Why the compiler added it (`flatten`, `projection`, `neck`, `grey`); empty if the spec names it."""
+    frozen: bool = False
+    pretrained: bool = False
+    """Whether it is part of a backbone."""
 
     @property
     def line(self) -> int:
@@ -88,6 +92,7 @@ class Node(NamedTuple):
             "line": self.line,
             "block": list(self.block),
             "inserted": bool(self.inserted),
+            "frozen": self.frozen,
         }
 
 
@@ -150,6 +155,23 @@ class Graph:
         self._counts: Counter[str] = Counter()
         self._names = {INPUT}
         self._known: dict[object, _Facts] = {}
+        self._is_frozen = False
+
+    @contextmanager
+    def freezing(self, frozen: bool) -> Iterator[None]:
+        before, self._is_frozen = self._is_frozen, self._is_frozen or frozen
+        try:
+            yield
+        finally:
+            self._is_frozen = before
+
+    def take_back(self, count: int) -> list[Node]:
+        """Removes the last nodes, which nothing reads yet, and frees their names."""
+        taken = [self.nodes.pop() for _ in range(count)][::-1]
+        for node in taken:
+            self._counts[node.layer.base_name(node.input_shape)] -= 1
+            self._names.remove(node.name)
+        return taken
 
     def add(
         self,
@@ -177,7 +199,7 @@ class Graph:
             tuple([tensor.name for tensor in inputs]),
             first.shape,
             shape,
-            facts.weights,
+            tuple(w._replace(trainable=False) for w in facts.weights) if self._is_frozen else facts.weights,
             facts.params,
             facts.macs,
             view,
@@ -185,6 +207,7 @@ class Graph:
             argument_spans or {},
             tuple(self.frames),
             inserted,
+            self._is_frozen,
         )
         self.nodes.append(node)
         return Tensor(node.name, shape, view, step, first, node)

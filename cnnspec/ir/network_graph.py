@@ -55,7 +55,8 @@ class NetworkGraph:
             parent = ""
             for frame in (frame for frame in node.frames if frame.keyword != "loop"):
                 if frame.serial not in bodies:
-                    bodies[frame.serial] = numbered(parent, frame.label.split()[0]) + "/"
+                    word = frame.keyword if frame.keyword == "backbone" else frame.label.split()[0]
+                    bodies[frame.serial] = numbered(parent, word) + "/"
                 parent = bodies[frame.serial]
             paths[node.name] = numbered(parent, node.inserted or node.kind)
         return paths
@@ -96,10 +97,16 @@ class NetworkGraph:
         """Estimated bytes to train in float32, without the framework's own or the data's.
 
         Each trainable weight has a gradient and two optimizer slots. Every output is kept for the backward
-        pass, during which two gradients of at most the largest one's size are alive.
+        pass, during which two gradients of at most the largest one's size are alive. Frozen layers at the
+        start have no backward pass.
         """
-        outputs = [prod(self.input_shape)]
+        has_frozen = any(node.frozen for node in self.layers)
+        outputs, constant = [prod(self.input_shape)], {INPUT}
         for node in self.layers:
+            if constant.issuperset(node.inputs) and has_frozen and not node.trainable_params:
+                constant.add(node.name)
+                outputs[0] = max(outputs[0], prod(node.output_shape))
+                continue
             calls = node.layer.lower(node.input_shape)
             outputs += [prod(call.shape if isinstance(call, Stage) else node.output_shape) for call in calls]
         per_sample = sum(outputs) + 2 * max(outputs)

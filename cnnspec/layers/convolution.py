@@ -6,22 +6,29 @@ from dataclasses import dataclass
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Calls, Fields, Stage, Weight, Window, per_axis, spatial_rank
+from cnnspec.layers.base import Calls, Fields, Layer, Stage, Weight, Window, per_axis, spatial_rank
 from cnnspec.layers.call import Call, given, unless
 from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.shaping import Pad
-from cnnspec.layers.values import COUNT, SIZE, choice
+from cnnspec.layers.values import COUNT, NUMBER, SIZE, ValueType, choice, size
 from cnnspec.layers.windows import dilated, slide
 from cnnspec.shapes import Shape, format_shape
+
+_NAMED, _AMOUNT = choice("valid", "same", "full"), size(0, "")
+_PADDING = ValueType(
+    "`valid`, `same`, `full`, or the zeros on each side",
+    lambda value: _NAMED.convert(value) or _AMOUNT.convert(value),
+    _NAMED.words,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Convolution(Linear):
     kernel: Shape = argument(SIZE, "the window; one number stands for every axis", aliases=("kernel_size",))
-    padding: str = argument(choice("valid", "same", "full"), "`full` pads by the kernel less one", "valid")
+    padding: str | Shape = argument(_PADDING, "`full` pads by the kernel less one; `padding=1` by 1", "valid")
     stride: Shape = option(SIZE, "the window's step", (1,), aliases=("strides",))
     dilation: Shape = option(SIZE, "the gap between the kernel's taps", (1,), aliases=("dilation_rate",))
 
@@ -57,8 +64,23 @@ class Convolution(Linear):
         kernel = per_axis(self.kernel, shape, "kernel")
         return kernel, per_axis(self.stride, shape, "stride"), per_axis(self.dilation, shape, "dilation")
 
+    def _padding(self, shape: Shape) -> tuple[Pad | None, str]:
+        """Zeros to add first, and Keras's own padding."""
+        kernel, stride, dilation = self.geometry(shape)
+        overhang = tuple(extent - 1 for extent in dilated(kernel, dilation))
+        if isinstance(self.padding, str) and self.padding != "full":
+            return None, self.padding
+        amount = overhang if isinstance(self.padding, str) else per_axis(self.padding, shape, "padding")
+        if not isinstance(self.padding, str) and not any(amount):
+            return None, "valid"
+        if self.padding != "full" and max(stride) == 1 and tuple(2 * each for each in amount) == overhang:
+            return None, "same"
+        return Pad(amount=tuple((each, each) for each in amount)), "valid"
+
     def mapped_shape(self, shape: Shape) -> Shape:
-        return (*slide(shape, *self.geometry(shape), self.padding, "kernel"), self.out_channels(shape[-1]))
+        pad, padding = self._padding(shape)
+        sides = slide(pad.output_shape(shape) if pad else shape, *self.geometry(shape), padding, "kernel")
+        return (*sides, self.out_channels(shape[-1]))
 
     def window(self, shape: Shape) -> Window:
         kernel, stride, dilation = self.geometry(shape)
@@ -66,18 +88,15 @@ class Convolution(Linear):
 
     def lower_map(self, shape: Shape, closing: dict[str, Any]) -> Calls:
         kernel, stride, dilation = self.geometry(shape)
-        ones = (1,) * len(kernel)
+        ones, (pad, padding) = (1,) * len(kernel), self._padding(shape)
         sliding = given(
             kernel_size=kernel,
             strides=unless(ones, stride),
-            padding="same" if self.padding == "same" else None,
+            padding=unless("valid", padding),
             dilation_rate=unless(ones, dilation),
         )
         calls = self.convolve(shape, sliding, closing)
-        if self.padding != "full":
-            return calls
-        pad = Pad(amount=tuple((extent - 1, extent - 1) for extent in dilated(kernel, dilation)))
-        return [Stage(pad.lower(shape)[0], pad.output_shape(shape)), *calls]
+        return [Stage(pad.lower(shape)[0], pad.output_shape(shape)), *calls] if pad else calls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +109,7 @@ class Conv(Convolution):
     leading = ("filters",)
     examples = (
         "input 16x16x4; conv 8 3x3 relu; conv 8 1x5 same bn relu stride=2; conv 4 3 full dilation=2 groups=2",
-        "input 200x4; conv 10 5 same relu; conv 4 1 bn scale=false",
+        "input 200x4; conv 10 5 same relu; conv 4 1 bn scale=false; conv 4 3 stride=2 padding=1",
         "input 8x8x8x1; conv 4 3x3x3 bias=false init=normal(stddev=0.02) l1=1e-5 activity_l2=1e-6",
     )
 
@@ -219,3 +238,30 @@ class SeparableConv(DepthwiseConv):
         assert isinstance(depthwise, Call)
         options = {"filters": self.filters, **depthwise.options, **self.kernel_options("pointwise")}
         return [Call(f"layers.SeparableConv{len(shape) - 1}D", options)]
+
+
+@dataclass(frozen=True)
+class LayerScale(Layer):
+    """Multiplies each channel by a learned factor, as ConvNeXt does. Keras has it as a 1x1 `dwconv`."""
+
+    word = "layerscale"
+    keras_name = "layer_scale"
+    examples = ("input 8x8x4; residual { conv 4 3 same; layerscale 1e-6 }", "input 4x4x4x2; layerscale")
+
+    init: float = argument(NUMBER, "each factor's first value", 1e-6)
+
+    @property
+    def _convolution(self) -> DepthwiseConv:
+        return DepthwiseConv(
+            kernel=(1,), bias=False, init=Call("initializers.Constant", {"value": self.init})
+        )
+
+    def output_shape(self, shape: Shape) -> Shape:
+        spatial_rank(self.word, shape)
+        return shape
+
+    def weights(self, shape: Shape) -> Sequence[Weight]:
+        return self._convolution.weights(shape)
+
+    def lower(self, shape: Shape) -> Calls:
+        return self._convolution.lower(shape)

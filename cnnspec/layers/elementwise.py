@@ -18,7 +18,7 @@ def _by_channel(value: Any) -> Any:
     return None if not numbers or None in numbers else numbers if len(numbers) > 1 else numbers[0]
 
 
-_BY_CHANNEL = ValueType("a number, or one for each channel such as `(0.5, 0.4, 0.3)`", _by_channel)
+BY_CHANNEL = ValueType("a number, or one for each channel such as `(0.5, 0.4, 0.3)`", _by_channel)
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Rescale(Layer):
         "input 8x8x3; rescale (0.5, 0.25, 2) offset=(-1, 0, 1)",
     )
 
-    scale: float | tuple[float, ...] = argument(_BY_CHANNEL, "the factor")
-    offset: float | tuple[float, ...] = option(_BY_CHANNEL, "added after scaling", 0.0)
+    scale: float | tuple[float, ...] = argument(BY_CHANNEL, "the factor")
+    offset: float | tuple[float, ...] = option(BY_CHANNEL, "added after scaling", 0.0)
 
     @classmethod
     def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from cnnspec.errors import UsageError
 from cnnspec.layers.activations import Activation
 from cnnspec.layers.base import Fields, Layer
-from cnnspec.layers.convolution import Conv, DepthwiseConv, SeparableConv
+from cnnspec.layers.convolution import Conv, DepthwiseConv, LayerScale, SeparableConv
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Add, Concat, Multiply
 from cnnspec.layers.linear import Dense
@@ -19,11 +19,14 @@ from cnnspec.layers.shaping import Crop, Flatten, Pad, Reshape, Resize, Upsample
 
 STRUCTURE_WORDS = (
     *("input", "let", "repeat", "for", "block", "use", "residual", "branch"),
-    *("as", "from", "assert", "augment", "train"),
+    *("as", "from", "assert", "augment", "train", "backbone", "frozen"),
 )
+YIELDING_WORDS = ("backbone", "frozen", "layerscale")
+"""A user's own block, constant or layer kind may have one of these names, and then wins."""
 BUILT_IN: tuple[type[Layer], ...] = (
     *(Conv, SeparableConv, DepthwiseConv, Pool, Dense, Flatten, Reshape, Pad, Crop, Resize, Upsample),
     *(Dropout, BatchNorm, LayerNorm, GroupNorm, Normalize, Activation, Rescale, Add, Multiply, Concat),
+    LayerScale,
 )
 
 Kind = TypeVar("Kind", bound=type[Layer])
@@ -42,6 +45,16 @@ def _entries(kind: type[Layer]) -> dict[str, Entry]:
 
 _built_in = {word: entry for kind in BUILT_IN for word, entry in _entries(kind).items()}
 _layers = _built_in
+
+
+def built_in_words() -> Mapping[str, Entry]:
+    return _built_in
+
+
+def is_reserved(word: str) -> bool:
+    """Whether no block can have this name."""
+    is_own = _layers.get(word) is not _built_in.get(word)
+    return is_own or ((word in _built_in or word in STRUCTURE_WORDS) and word not in YIELDING_WORDS)
 
 
 def layer_words() -> Mapping[str, Entry]:
@@ -84,7 +97,8 @@ def register_layer(kind: Kind) -> Kind:
     signature_of(kind)
     entries = _entries(kind)
     for word in entries:
-        if word in _built_in or word in STRUCTURE_WORDS or not word.isidentifier() or word != word.lower():
+        is_taken = (word in _built_in or word in STRUCTURE_WORDS) and word not in YIELDING_WORDS
+        if is_taken or not word.isidentifier() or word != word.lower():
             advice = "choose a lower-case word that cnnspec does not use"
             raise UsageError(f"`{word}` cannot name a layer: {advice}")
     _layers = _layers | entries

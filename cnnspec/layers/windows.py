@@ -27,7 +27,7 @@ def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: 
     sides = []
     for side, length, step, gap in zip(shape, window, stride, dilation, strict=False):
         overhang = gap * (length - 1)
-        starts = side if padding == "same" else side + overhang if padding == "full" else side - overhang
+        starts = side if padding == "same" else side - overhang
         if starts < 1:
             extent = dilated(window, dilation)
             noun = "kernel" if argument == "kernel" else "pool"

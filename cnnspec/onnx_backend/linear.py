@@ -71,7 +71,12 @@ def _as_grouped(layer: KerasLayer, name: str) -> Array:
 
 
 def _depthwise(graph: Builder, layer: KerasLayer) -> Value:
-    return activated(graph, layer, _slide(graph, layer, _as_grouped(layer, "kernel"), _bias(layer)))
+    kernel = _as_grouped(layer, "kernel")
+    if kernel.size == layer.input.shape[-1] and max(layer.per_axis("strides")) == 1:  # A factor a channel.
+        for option in ("kernel_size", "dilation_rate", "padding"):
+            layer.option(option)
+        return activated(graph, layer, graph.affine(layer.input, kernel.ravel(), _bias(layer)))
+    return activated(graph, layer, _slide(graph, layer, kernel, _bias(layer)))
 
 
 def _pointwise(graph: Builder, layer: KerasLayer, x: Value, kernel: Array) -> Value:

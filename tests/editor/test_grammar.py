@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from cnnspec.backbones.catalog import BackboneOptions
 from cnnspec.compiler.settings.reading import FORMS
 from cnnspec.compiler.vocabulary import BUDGETS
 from cnnspec.layers.joins import Join
@@ -31,7 +32,7 @@ def test_statements():
 
 
 def test_arguments():
-    signatures = [signature_of(kind) for kind in BUILT_IN if not issubclass(kind, Join)]
+    signatures = [signature_of(kind) for kind in (*BUILT_IN, BackboneOptions) if not issubclass(kind, Join)]
     assert words_of(RULES["values"]) == bare_words(signatures) | set(BUDGETS)
 
 

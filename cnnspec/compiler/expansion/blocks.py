@@ -10,7 +10,7 @@ from cnnspec.language.diagnostics import Mistake, Note
 from cnnspec.language.literals import write_value
 from cnnspec.language.suggestions import unknown_word
 from cnnspec.language.syntax import Argument, Group, Name, Option, Statement
-from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
+from cnnspec.layers.registry import is_reserved
 from cnnspec.text import quoted
 
 _FORM = "write `block name(a, b=1) { … }`"
@@ -24,7 +24,7 @@ def declare_block(walk: Walk, statement: Statement, scope: Scope) -> None:
             items = ()
         case _:
             raise Mistake("syntax", "a block needs a name, then any parameters in parentheses", help=_FORM)
-    if name.text.lower() in layer_words() or name.text.lower() in STRUCTURE_WORDS:
+    if is_reserved(name.text.lower()):
         message = f"`{name.text}` is already a word of the language"
         raise Mistake("duplicate", message, name.span, help="give the block another name")
     parameters: dict[str, tuple[Name, Argument | None]] = {}

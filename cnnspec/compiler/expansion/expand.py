@@ -1,9 +1,11 @@
 """Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from cnnspec.backbones.catalog import TRAINED_SHAPE
 from cnnspec.compiler.binding import without_commas
 from cnnspec.compiler.expansion import declarations
+from cnnspec.compiler.expansion.backbone import add_backbone, has_backbone, insert_neck
 from cnnspec.compiler.expansion.blocks import bind_call, declare_block
 from cnnspec.compiler.expansion.residual import shortcut
 from cnnspec.compiler.expansion.statement_errors import WITH_BODY, assignment_error, unknown_statement_error
@@ -20,7 +22,14 @@ from cnnspec.language.syntax import Name, Statement
 from cnnspec.layers.activations import Activated
 from cnnspec.layers.joins import Add, Join
 from cnnspec.layers.parameters import Parameter, Signature, signature_of
-from cnnspec.layers.registry import STRUCTURE_WORDS, Entry, layer_words
+from cnnspec.layers.registry import (
+    STRUCTURE_WORDS,
+    YIELDING_WORDS,
+    Entry,
+    built_in_words,
+    is_reserved,
+    layer_words,
+)
 from cnnspec.layers.values import NATURAL
 from cnnspec.text import quoted
 
@@ -33,13 +42,16 @@ _PASS_WORK = 4
 
 
 def expand(walk: Walk) -> None:
-    _Expander(walk).run_spec()
+    _Expander(walk, layer_words()).run_spec()
+
+
+def _run_packaged(walk: Walk, statements: Sequence[Statement], scope: Scope) -> None:
+    _Expander(walk, built_in_words()).body(statements, scope)
 
 
 class _Expander:
-    def __init__(self, walk: Walk) -> None:
-        self.walk = walk
-        self.layers = layer_words()
+    def __init__(self, walk: Walk, layers: Mapping[str, Entry]) -> None:
+        self.walk, self.layers = walk, layers
         self.running: list[Block] = []
         self.certain_passes = 1
         self.latest = Span(walk.spec.main.source, 0, 0)
@@ -48,6 +60,8 @@ class _Expander:
             "for": self._for,
             "residual": self._residual,
             "from": self._from,
+            "frozen": self._frozen,
+            "backbone": lambda statement, scope: add_backbone(walk, statement, scope, _run_packaged),
             "block": lambda statement, scope: None,
         }
 
@@ -55,12 +69,13 @@ class _Expander:
         walk = self.walk
         try:
             if not any(statement.keyword == "input" for statement in walk.spec.statements):
-                assumed = None if walk.blind else ASSUMED_INPUT
+                usual = TRAINED_SHAPE if has_backbone(walk.spec.statements) else ASSUMED_INPUT
+                assumed = None if walk.blind else usual
                 if shape := walk.forced_input or walk.options.input or assumed:
                     walk.start_from(shape)
                 if not walk.spec.complete:
                     walk.current = walk.input = None
-            self._body(walk.spec.statements, walk.top)
+            self.body(walk.spec.statements, walk.top)
             while idle := [block for span, block in walk.blocks.items() if span not in walk.entered]:
                 for block in idle:
                     self._dry_call(block)
@@ -69,7 +84,7 @@ class _Expander:
             walk.diagnostics.append(error.diagnostic(self.latest))
             walk.current = None
 
-    def _body(self, statements: Sequence[Statement], scope: Scope) -> None:
+    def body(self, statements: Sequence[Statement], scope: Scope) -> None:
         walk = self.walk
         # Blocks come first, so that a file can define them below their calls.
         for statement in statements:
@@ -130,9 +145,10 @@ class _Expander:
         assert head
         if statement.form == "assignment" and keyword != "input":
             raise assignment_error(statement, head, scope)
-        if entry := self.layers.get(keyword):
+        is_users = keyword in YIELDING_WORDS and not is_reserved(keyword) and self._is_callable(head, scope)
+        if not is_users and (entry := self.layers.get(keyword)):
             return self._layer(entry, statement, scope)
-        if keyword in STRUCTURE_WORDS:
+        if not is_users and keyword in STRUCTURE_WORDS:
             _check_body(statement, needed=keyword in WITH_BODY)
             if keyword in self.structures:
                 return self.structures[keyword](statement, scope)
@@ -152,6 +168,19 @@ class _Expander:
         walk.current = None
         return None
 
+    def _is_callable(self, name: Name, scope: Scope) -> bool:
+        """Whether the spec has a block of this name, or a constant that stands for a block or a layer."""
+        value = binding.value if (binding := scope.find(name.text)) else None
+        stands_for_one = isinstance(value, str) and (
+            value.lower() in self.layers or scope.find(value, block=True)
+        )
+        return bool(stands_for_one or scope.find(name.text, block=True))
+
+    def _frozen(self, statement: Statement, scope: Scope) -> None:
+        self.walk.bind(statement, Signature(), scope)
+        with self.walk.inside("loop", "frozen", statement.header), self.walk.graph.freezing(True):
+            self.body(statement.body or (), scope.child())
+
     def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
         walk = self.walk
         if issubclass(entry.kind, Join):
@@ -159,6 +188,8 @@ class _Expander:
         _check_body(statement, needed=False)
         bound = walk.bind(statement, signature_of(entry.kind), scope, entry.preset)
         if bound.usable:
+            if entry.kind.needs_vector and walk.necks:
+                insert_neck(walk)
             walk.apply(entry.kind(**bound.values), statement.header, bound.spans)
         else:
             walk.current = None
@@ -191,7 +222,7 @@ class _Expander:
             raise unknown_word("misplaced", message, statement.head.span, ["branch"], help)
         _check_body(statement, needed=True)
         self.walk.bind(statement, Signature(), scope)
-        self._body(statement.body or (), scope.child())
+        self.body(statement.body or (), scope.child())
 
     def _from(self, statement: Statement, scope: Scope) -> None:
         if len(statement.arguments) != 1:
@@ -231,17 +262,17 @@ class _Expander:
         with walk.inside("loop", label, statement.header):
             for inner in passes:
                 walk.spend(_PASS_WORK)
-                self._body(body, inner)
+                self.body(body, inner)
             self.certain_passes = outer_passes
             if not count:
-                walk.dry_run(lambda: self._body(body, scope.child(holds_outputs=True)))
+                walk.dry_run(lambda: self.body(body, scope.child(holds_outputs=True)))
 
     def _residual(self, statement: Statement, scope: Scope) -> None:
         walk, header = self.walk, statement.header
         bound = walk.bind(statement, signature_of(Activated), scope)
         start, first_node = walk.current, len(walk.graph.nodes)
         with walk.inside("residual", "residual", header):
-            self._body(statement.body or (), scope.child())
+            self.body(statement.body or (), scope.child())
             if not (start and walk.current and bound.usable) or walk.dry:
                 walk.current = None
                 return
@@ -274,7 +305,7 @@ class _Expander:
     def _enter(self, block: Block, inner: Scope) -> None:
         self.walk.entered.add(block.statement.header)
         self.running.append(block)
-        self._body(block.statement.body or (), inner)
+        self.body(block.statement.body or (), inner)
         self.running.pop()
 
 

@@ -15,7 +15,7 @@ from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
 from cnnspec.shapes import Shape
 from cnnspec.text import quoted, quoted_list
 
-WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment")
+WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment", "frozen")
 
 
 def unknown_statement_error(walk: Walk, statement: Statement, head: Name, scope: Scope) -> Mistake:

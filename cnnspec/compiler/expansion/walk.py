@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from cnnspec.compiler.binding import Binder, Bound
 from cnnspec.compiler.expressions.evaluate import Evaluator
 from cnnspec.compiler.expressions.scope import UNKNOWN, Block, Scope, Symbols
 from cnnspec.compiler.fixes.spacing import spacing_error
+from cnnspec.compiler.network import BackboneUse
 from cnnspec.compiler.spec import Options, Spec
 from cnnspec.compiler.vocabulary import value_words
 from cnnspec.ir.graph import Frame, Graph, LimitPassed, Output, Tensor, input_tensor
@@ -74,9 +76,20 @@ class Walk:
         self.entered: set[Span] = set()
         self.misfits: dict[Span, Misfit] = {}
         self.failed: set[Span] = set()
+        self.backbones: list[BackboneUse] = []
+        self.scales: dict[str, Output] = {}
+        """The latest backbone's outputs, such as `stride8`."""
+        self.necks: dict[str, Callable[[], None]] = {}
+        """By a backbone's last output, what adds its neck."""
         self.work = 0
         self._reported: set[tuple[str, Span]] = set()
-        self._serial = 0
+        self._serials = count(1)
+
+    def apart(self, spec: Spec, options: Options) -> "Walk":
+        """A walk with names and errors of its own, which adds to this one's graph."""
+        inner = Walk(spec, options)
+        inner.graph, inner._serials = self.graph, self._serials
+        return inner
 
     @cached_property
     def value_words(self) -> set[str]:
@@ -93,7 +106,7 @@ class Walk:
         if word == "channels":
             self.started = True
             return self.current.shape[-1] if self.current else UNKNOWN
-        return Output(self.input) if word == "input" else None
+        return Output(self.input) if word == "input" else self.scales.get(word)
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Records a diagnostic once for its place, however often loops and calls run that statement."""
@@ -120,8 +133,7 @@ class Walk:
         if len(self.graph.frames) >= MAX_NESTING:
             message = f"bodies and calls are nested more than {MAX_NESTING} deep"
             raise LimitPassed("too-deep", message, "flatten some")
-        self._serial += 1
-        self.graph.frames.append(Frame(keyword, label, span, self._serial))
+        self.graph.frames.append(Frame(keyword, label, span, next(self._serials)))
         try:
             yield
         finally:
