@@ -7,6 +7,7 @@ from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, Usage
 
 if TYPE_CHECKING:
     from cnnspec.api.check import check, compile, load, parse
+    from cnnspec.api.init import init
     from cnnspec.api.train import train
     from cnnspec.artifacts.trained_model import open_model
     from cnnspec.compiler.network import Network
@@ -37,6 +38,7 @@ _WITH_NUMPY = {
     "evaluate": "inference.evaluate",
     "export": "exporting.export",
     "from_keras": "importing.convert",
+    "init": "api.init",
     "open_model": "artifacts.trained_model",
     "open_run": "training.run",
     "predict": "inference.predict",
@@ -64,6 +66,7 @@ __all__ = [
     "evaluate",
     "export",
     "from_keras",
+    "init",
     "load",
     "open_model",
     "open_run",

@@ -56,7 +56,7 @@ def check_with_data(
     from cnnspec.tasks.binding import Binding
 
     binding = Binding.of(found := survey(data))
-    result = binding.check(mend(spec, binding.options(options)), options)
+    result = binding.check(mend(spec, binding.options(options, spec)), options)
     settings = result.network.train if result.network else TrainSettings()
     settings = replace(settings, **{name: value for name, value in overrides.items() if value is not None})
     shape = result.input_shape if result.ok else None
@@ -112,7 +112,7 @@ def load(
 
 
 def compile(spec: Network | str) -> Any:
-    """The bare network as a `keras.Model`, with fresh weights and no input scaling.
+    """The bare network as a `keras.Model`, with no input scaling. Its weights are fresh, but for a backbone's.
 
     Args:
         spec: A checked network, or spec text.
@@ -120,11 +120,14 @@ def compile(spec: Network | str) -> Any:
     >>> cnnspec.compile("input 8x8x1; conv 4 3x3; dense 10").output_shape
     (None, 10)
     """
+    from cnnspec.artifacts.pretrained import pretrained_weights
     from cnnspec.compiler.lower import lower
 
-    program = lower(parse(spec) if isinstance(spec, str) else spec)
-    from cnnspec.runtime.build import build_model
+    program = lower(network := parse(spec) if isinstance(spec, str) else spec)
+    weights, _ = pretrained_weights(network)
+    from cnnspec.runtime.build import assign, build_model
     from cnnspec.runtime.framework import freshly_seeded
 
     with freshly_seeded():
-        return build_model(program)
+        assign(model := build_model(program), program, weights)
+    return model

@@ -5,8 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from cnnspec.api.init import with_own_spec
 from cnnspec.compiler.spec import ShapeLike, StrPath
 from cnnspec.distributed.supervisor import supervise
+from cnnspec.errors import UsageError
 from cnnspec.training.hosts import DEFAULT_TIMEOUT, Hosts
 from cnnspec.training.options import RunOptions
 from cnnspec.training.progress import reporter_for
@@ -17,9 +19,10 @@ from cnnspec.training.train import train_on_host
 
 
 def train(
-    spec: SpecSource,
+    spec: SpecSource | None = None,
     data: Any = None,
     *,
+    time: str | float | None = None,
     out: StrPath | None = None,
     resume: bool = False,
     progress: bool = False,
@@ -38,8 +41,9 @@ def train(
     """Trains a network, and tests it once.
 
     Args:
-        spec: A checked network, spec text, or the path of a spec file.
+        spec: A checked network, spec text, or the path of a spec file. Without it, `init` writes one.
         data: A named set, a path, or arrays such as `(x, y)`. Without it, the spec's `data`.
+        time: With no spec, how long the call may take, such as `"5m"`, or in seconds.
         out: The run folder to write. Without it, nothing is written.
         resume: Continue the run in `out`.
         progress: Show the settings and each epoch.
@@ -59,7 +63,7 @@ def train(
     >>> run.test_accuracy > 0.9
     True
     """
-    request = Request.of(spec, data, settings, input=input, set=set)
+    request = Request.of("" if spec is None else spec, data, settings, input=input, set=set)
     folder = None if out is None else Path(out).expanduser()
     options = RunOptions(
         folder,
@@ -69,12 +73,24 @@ def train(
         tensorboard=tensorboard,
         hosts=Hosts.of(hosts, host_index, coordinator, host_timeout),
     )
-    return start_run(request, options, reporter_for(explain=explain) if progress or explain else Reporter())
+    reporter = reporter_for(explain=explain) if progress or explain else Reporter()
+    return start_run(request, options, reporter, spec is None, time)
 
 
-def start_run(request: Request, options: RunOptions, reporter: Reporter) -> Run:
+def start_run(
+    request: Request,
+    options: RunOptions,
+    reporter: Reporter,
+    needs_spec: bool,
+    time: str | float | None,
+    started: float | None = None,
+) -> Run:
+    if time is not None and not needs_spec:
+        raise UsageError("`--time` chooses the spec, so leave the spec out; or set its `epochs`")
     options.check()
     with closing(reporter):
+        if needs_spec:
+            request = with_own_spec(request, options, time, reporter, started)
         run = (supervise if options.hosts else train_on_host)(request, options, reporter)
         assert run is not None
         reporter.finished(run)

@@ -57,6 +57,8 @@ class ModelCard:
     data_fingerprint: str = ""
     held_out: bool = False
     group: str | None = None
+    pretrained: tuple[dict[str, Any], ...] = ()
+    """The `source`, `sha256` and `licence` of each set of weights that it started from."""
     seen: Array = field(default_factory=lambda: np.zeros(0, SEEN), compare=False, repr=False)
     """Each training and validation sample, for `evaluate` to recognise. Format 1 has only a few keys."""
     unlisted: int = field(default=0, compare=False)
@@ -102,6 +104,11 @@ class ModelCard:
     def listing(self, most: int) -> "ModelCard":
         """With fewer of the seen samples. They are sorted by hash, so the first are a fair choice."""
         return replace(self, seen=self.seen[:most], unlisted=self.unlisted + len(self.seen[most:]))
+
+    def knowing(self, earlier: "ModelCard") -> "ModelCard":
+        """Also with the samples of a model whose weights this one started from."""
+        seen = np.concatenate([self.seen, earlier.seen])
+        return replace(self, seen=seen[np.unique(seen["key"], return_index=True)[1]])
 
     @property
     def task(self) -> "Task":

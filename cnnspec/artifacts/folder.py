@@ -16,9 +16,9 @@ from cnnspec.files import PARTIAL, replacing
 
 RECORD, METRICS, SPEC, HISTORY, REPORT = "run.json", "metrics.json", "spec.cnn", "history.csv", "report.html"
 MODEL, ONNX_MODEL, WEIGHTS = "model.keras", "model.onnx", "weights.safetensors"
-_CHECKPOINT = "checkpoint.safetensors"
+FOLDS, _CHECKPOINT = "folds.json", "checkpoint.safetensors"
 _CHECKPOINTS = (_CHECKPOINT, migrations.FORMAT_1_CHECKPOINT)
-RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, ONNX_MODEL, WEIGHTS, *_CHECKPOINTS)
+RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, ONNX_MODEL, WEIGHTS, FOLDS, *_CHECKPOINTS)
 _LOCK = ".lock"
 
 

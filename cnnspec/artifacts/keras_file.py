@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,14 @@ def copy_model(source: Path, destination: Path) -> None:
                 with old.open(member) as content, new.open(member.filename, "w", force_zip64=True) as copy:
                     shutil.copyfileobj(content, copy)
     add_card(destination, card)
+
+
+def has_card(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return CARD_FILE in archive.namelist()
+    return False
 
 
 def read_card(path: Path) -> ModelCard:

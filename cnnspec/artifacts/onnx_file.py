@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,12 +30,19 @@ def _checksum(content: bytes, value: str) -> str:
     return digest.hexdigest()
 
 
+def is_onnx(path: Path) -> bool:
+    """Rather than a Keras file, whatever name it was given."""
+    return path.suffix.lower() != ".keras" and not zipfile.is_zipfile(path)
+
+
 def onnx_bytes(model: "ModelProto", card: ModelCard | None) -> bytes:
     model.ClearField("metadata_props")
     if card is None:
         return bytes(model.SerializeToString())
     card = card.listing(listed_samples(model.graph.ByteSize()))
-    written = json.dumps(card.to_json(), separators=(",", ":"))
+    written = json.dumps(card.to_json(), separators=(",", ":"), ensure_ascii=False).encode(
+        errors="backslashreplace"
+    )
     for key, value in {
         _CARD: written,
         _SEEN: base64.b64encode(card.seen.tobytes()),

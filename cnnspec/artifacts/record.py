@@ -1,7 +1,7 @@
 """What a run was started with, so that `--resume` can refuse anything else and name the change."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import distributions
 from itertools import zip_longest
 from typing import Any
@@ -30,8 +30,13 @@ def _as_json(value: Any) -> Any:
     }
 
 
-def identity(program: Program, dataset: Dataset, settings: TrainSettings, augment: Augment) -> dict[str, Any]:
-    """Everything that decides the weights, as JSON values; not comments, layout or where the data lies."""
+def identity(
+    program: Program, dataset: Dataset, settings: TrainSettings, augment: Augment, start: Sequence[str]
+) -> dict[str, Any]:
+    """Everything that decides the weights, as JSON values; not comments, layout or where the data lies.
+
+    `start` has the hashes of the weights that it starts from.
+    """
     places = {step.name: number for number, step in enumerate(program.steps, 1)}
     return {
         "data": {
@@ -41,9 +46,13 @@ def identity(program: Program, dataset: Dataset, settings: TrainSettings, augmen
         },
         "input": list(program.input_shape),
         "layers": [
-            _as_json(s.call) | {"inputs": [places.get(name, 0) for name in s.inputs]} for s in program.steps
+            _as_json(s.call)
+            | {"inputs": [places.get(name, 0) for name in s.inputs]}
+            | ({"frozen": True} if s.frozen else {})
+            for s in program.steps
         ],
-        "settings": as_json(vars(settings) | {"data": None, "augment": augment}),
+        "settings": as_json(vars(settings) | {"data": None, "weights": None, "augment": augment}),
+        "start": list(start),
     }
 
 
@@ -52,6 +61,8 @@ def changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
     if before["data"]["fingerprint"] != now["data"]["fingerprint"]:
         yield _data_change(before["data"], now["data"])
         return  # The rest may only follow from it.
+    if before.get("start", []) != now["start"]:
+        yield "the weights that it starts from differ"
     if before["input"] != now["input"]:
         yield f"the spec's input was {format_shape(before['input'])} and is now {format_shape(now['input'])}"
     for number, (old, new) in enumerate(zip_longest(before["layers"], now["layers"]), 1):
@@ -68,8 +79,10 @@ def _written(layer: Any, number: int = 0) -> str:
     if not isinstance(layer, dict):
         return "absent" if number else repr(layer)
     options = ", ".join(f"{name}={_written(value)}" for name, value in sorted(layer["options"].items()))
-    return f"{layer['call']}({options})" + (
-        f" on {layer['inputs']}" if number and layer["inputs"] != [number - 1] else ""
+    return (
+        "frozen " * layer.get("frozen", False)
+        + f"{layer['call']}({options})"
+        + (f" on {layer['inputs']}" if number and layer["inputs"] != [number - 1] else "")
     )
 
 

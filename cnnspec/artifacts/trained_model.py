@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from cnnspec.artifacts.card import ModelCard
 from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, WEIGHTS, RunFolder
 from cnnspec.artifacts.keras_file import add_card, layer_weights, read_card
-from cnnspec.artifacts.onnx_file import onnx_bytes, open_onnx
-from cnnspec.artifacts.weights import Weights, weights_from_bytes, weights_to_bytes
+from cnnspec.artifacts.onnx_file import is_onnx, onnx_bytes, open_onnx
+from cnnspec.artifacts.weights import Weights, weights_to_bytes
 from cnnspec.compiler.additions import with_momentum, with_scaling
 from cnnspec.errors import ExportError, RunError, UsageError
 from cnnspec.ir.program import Program
@@ -77,12 +77,7 @@ class TrainedModel:
 
     @cached_property
     def weights(self) -> Weights:
-        if self.in_memory is None and (path := self._beside(WEIGHTS)):
-            try:
-                return weights_from_bytes(path.read_bytes())[0]
-            except ValueError:
-                raise RunError(f"{path} is damaged") from None
-        if self.in_memory is None and self.file:
+        if self.in_memory is None and self.file and not is_onnx(self.file):
             with suppress(ValueError, KeyError):  # A host's kind need not declare its weights.
                 return self._named(layer_weights(self.file))
         from cnnspec.runtime.build import weights_of
@@ -100,7 +95,7 @@ class TrainedModel:
     def keras_model(self) -> Any:
         if self.file is None or self.in_memory is not None:
             return self.in_memory
-        if self.file.suffix.lower() == ".onnx":
+        if is_onnx(self.file):
             raise UsageError(f"this needs the Keras model, which {self.file} lacks; give its run's folder")
         from cnnspec.runtime.models import load_model
 
@@ -178,6 +173,8 @@ def model_file(path: str | os.PathLike[str]) -> Path:
     if not place.exists():
         raise RunError(f"there is no run folder or model at {place}")
     file = next(filter(Path.is_file, (place, place / MODEL, place / ONNX_MODEL)), None)
+    if file is None and (place / "best" / MODEL).is_file():
+        raise RunError(f"{place} is a sweep; its winner is {place / 'best'}")
     if file is None:
         raise RunError(f"{place} has no {MODEL}; finish a stopped run with `--resume`")
     return file
@@ -203,7 +200,7 @@ def open_model(run: Any) -> TrainedModel:
     file = model_file(run)
     if file.suffix.lower() == ".tflite":
         raise UsageError(f"cnnspec does not run LiteRT files; give the run that {file} came from")
-    if file.suffix.lower() != ".onnx":
+    if not is_onnx(file):
         return TrainedModel(read_card(file), file)
     card, session = open_onnx(file)
     trained = TrainedModel(card, file)

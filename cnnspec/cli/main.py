@@ -14,7 +14,9 @@ from cnnspec.runtime.process import release_process, stop_status, take_process
 # Each has a module `cnnspec.cli.<name>_command` with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
     "check": "show a spec's shapes, costs and mistakes",
-    "train": "train a spec, test it and write a run folder",
+    "train": "train a spec, or one that is written for the data; test it and write a run folder",
+    "init": "write a spec that suits some data",
+    "backbones": "list the pretrained networks",
     "evaluate": "score a run on labelled data",
     "predict": "label images with a run",
     "fmt": "lay specs out in the canonical way",

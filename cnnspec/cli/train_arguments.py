@@ -11,8 +11,16 @@ from cnnspec.training.options import RunOptions
 _SETTINGS = [name for name in TRAIN_FORMS if name != "data"]
 
 
+def add_data(parser: argparse.ArgumentParser, required: bool = False) -> None:
+    parser.add_argument("--data", required=required, metavar="D", help=f"{', '.join(CLASS_NAMES)}, or a path")
+
+
+def add_time(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--time", metavar="T", help="such as 90s or 5m: write the best spec for that time")
+
+
 def add_train_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", metavar="D", help=f"{', '.join(CLASS_NAMES)}, or a path")
+    add_data(parser)
     settings = parser.add_argument_group("settings", "as in `train { }`; a flag wins over the spec")
     for name in _SETTINGS:
         settings.add_argument(f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,6 +159,9 @@ def _network(walk: Walk, input_shape: Shape, layers: list[Node]) -> Network:
         symbols=walk.symbols,
         places=walk.places,
         backbones=tuple(walk.backbones),
+        size_limit=min(
+            (n for name, sign, n, _ in walk.budgets if name == "size" and "<" in sign), default=inf
+        ),
     )
 
 

@@ -7,6 +7,8 @@ from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.base import Stage
 from cnnspec.layers.call import Call
 
+_HOLDS_WEIGHTS = re.compile("Conv|Dense|Norm|PReLU")
+
 
 def lower(network: Network) -> Program:
     """A node's chief Keras layer takes its name; the others that it needs add a suffix, as in `conv2d_bn`."""
@@ -26,6 +28,31 @@ def lower(network: Network) -> Program:
             own.append((name,))
         (last_step[node.name],) = own[-1]
     return Program(network.input_shape, tuple(steps))
+
+
+def weight_paths(network: Network) -> dict[str, list[str]]:
+    """By each layer's name, the paths of the weights that it declares, in their order."""
+    steps, paths = iter(lower(network).steps), {}
+    for node in network.layers:
+        own = [next(steps) for _ in node.layer.lower(node.input_shape)]
+        holders, names, found = (
+            [step for step in own if _HOLDS_WEIGHTS.search(step.call.target)] or own,
+            list[str](),
+            [],
+        )
+        for weight in node.weights:
+            # A layer's weights pass on to the next step where a name comes again, or is of another kind.
+            while len(holders) > 1 and (weight.name in names or not _holds(holders[0], weight.name)):
+                holders, names = holders[1:], []
+            names.append(weight.name)
+            found.append(f"{holders[0].path}/{weight.name}")
+        paths[node.name] = found
+    return paths
+
+
+def _holds(step: Step, weight: str) -> bool:
+    kind = "PReLU" if weight == "alpha" else "Conv|Dense" if re.search("kernel|bias", weight) else "Norm"
+    return bool(re.search(kind, step.call.target))
 
 
 def _chief(stages: list[Stage]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any, NamedTuple
 
 from cnnspec.backbones.catalog import BackboneOptions
@@ -21,6 +22,8 @@ class BackboneUse(NamedTuple):
 
     options: BackboneOptions
     span: Span
+    spans: Mapping[str, Span]
+    """Of its arguments."""
     stages: int
     layers: list[str]
     """The names of its layers, in order, with those of its neck."""
@@ -47,6 +50,8 @@ class Network(NetworkGraph):
     places: Mapping[str, list[Span]]
     """Where the spec has `classes`, and each statement of `augment { }`."""
     backbones: tuple[BackboneUse, ...] = ()
+    size_limit: float = inf
+    """What `assert size` allows `model.onnx`."""
 
     @property
     def name(self) -> str:

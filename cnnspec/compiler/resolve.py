@@ -1,17 +1,20 @@
 """A spec that stands alone: what a run folder keeps."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from pathlib import PureWindowsPath
 
+from cnnspec.backbones.hub import local_path
 from cnnspec.compiler.check import read_header
-from cnnspec.compiler.network import Network
+from cnnspec.compiler.network import BackboneUse, Network
 from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.formatter import format_source
+from cnnspec.language.literals import write_value
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span
-from cnnspec.language.syntax import Option, ParsedFile, Statement
+from cnnspec.language.syntax import Constant, Option, ParsedFile, Statement, every_statement
 from cnnspec.shapes import format_shape
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w/.)])(~?/[\w.]|[A-Za-z]:[\\/][\w.]|\\\\\w)")
@@ -36,6 +39,8 @@ def _is_replaced(statement: Statement) -> bool:
 def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
     classes = [span for span in network.places.get("classes", ()) if span.source is file.source]
     edits = [Edit(span, str(network.classes)) for span in classes]
+    for use in {use.span: use for use in network.backbones if use.span.source is file.source}.values():
+        edits += _backbone_edits(network, use)
     for statement in file.statements:
         first = statement.arguments[0] if statement.arguments else None
         if _is_replaced(statement):
@@ -52,6 +57,16 @@ def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
             elif isinstance(override := network.options.set.get(first.key.text), Option):
                 edits.append(Edit(first.value.span, _override_text(network, override)))
     return apply_edits(file.source.text, edits)
+
+
+def _backbone_edits(network: Network, use: BackboneUse) -> Iterator[Edit]:
+    """States what the recipe chose to train, and where a weights file is from any folder."""
+    if not use.says_what_trains and (tune := network.options.tune) is not None:
+        yield Edit(use.spans["name"].after, f" tune={tune}" if tune else " frozen")
+    if use.options.has_weights and (
+        path := local_path(use.options.weights, network.spec.folder_of(use.span))
+    ):
+        yield Edit(use.spans["weights"], write_value(str(path.resolve())))
 
 
 def _override_text(network: Network, override: Option) -> str:
@@ -75,7 +90,7 @@ def stored_settings(text: str) -> TrainSettings:
 
 
 def without_data_path(text: str, named_sets: Container[str]) -> str:
-    """A resolved spec that can be shared: no comment has a path, and `data` stays only if it names a set."""
+    """A resolved spec that can be shared: it has no path, and `data` stays only if it names a set."""
     parsed = parse_source(Source(text))
     edits = [Edit(comment, "") for comment in parsed.comments if _ABSOLUTE_PATH.search(comment.text)]
     edits += [
@@ -83,7 +98,15 @@ def without_data_path(text: str, named_sets: Container[str]) -> str:
         for statement in parsed.statements
         if statement.keyword == "train"
         for setting in statement.body or ()
-        if setting.keyword == "data" and setting.arguments[0].span.text not in named_sets
+        if setting.keyword in ("data", "weights") and setting.arguments[0].span.text not in named_sets
+    ]
+    edits += [
+        Edit(option.value.span, write_value(PureWindowsPath(option.value.value).name))
+        for statement in every_statement(parsed.statements)
+        for option in statement.arguments
+        if isinstance(option, Option) and option.key.text.lower() == "weights"
+        if isinstance(option.value, Constant) and isinstance(option.value.value, str)
+        if _ABSOLUTE_PATH.match(option.value.value)
     ]
     return (
         format_source(Source(apply_edits(text, edits))).replace("train {\n\n", "train {\n") if edits else text

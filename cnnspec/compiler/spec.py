@@ -35,6 +35,10 @@ class Spec(NamedTuple):
     complete: bool
     """False if a `use` failed, in which case its file may define any unknown name."""
 
+    def folder_of(self, span: Span) -> Path | None:
+        """What a path in that statement is relative to."""
+        return self.folder if span.source is self.main.source else Path(span.source.name).parent
+
     def with_source(self, source: Source) -> "Spec":
         return read_spec(source, self.folder, confined=self.confined)
 

@@ -48,6 +48,12 @@ class Dataset:
         return {split: len(getattr(self, split) or ()) for split in SPLITS}
 
     @property
+    def for_folds(self) -> Split:
+        """The training samples, with the validation samples that were taken from them."""
+        train, validation = self.train, self.validation
+        return train.joined(validation) if validation and validation.stored is train.stored else train
+
+    @property
     def fit(self) -> Fit:
         return self.encoding.fit
 
@@ -90,7 +96,10 @@ def load(
         encoding = replace(encoding, origin=()) if raw or format_1 else encoding
         encoding = replace(encoding, headings=()) if format_1 else encoding
     decoded = decode(survey, encoding, targets, progress, settle_scale=is_new, value_range=value_range)
-    splits, notes = dict(decoded.splits), [*decoded.notes, *_unlearnable(targets, decoded)]
+    splits, notes = (
+        dict(decoded.splits),
+        [*decoded.notes, *(_unlearnable(targets, decoded) if is_new else ())],
+    )
     if format_1:
         group = NO_GROUPS
     else:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase, RawIOBase
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import platformdirs
@@ -48,7 +48,13 @@ class FileRows:
         return rows.reshape(-1, *self._shape)
 
 
-Rows = Array | FileRows
+class Rows(Protocol):
+    """An array, or what gathers rows as one does."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, indices: Array, /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -101,7 +107,7 @@ def room_for(size: int) -> Path:
 
 def forget_unused(folder: Path) -> None:
     # The folder may be one that the user chose, so only names of our own making are touched.
-    for prefix, suffix in (("", "pixels"), ("", "pairs"), (f"{PARTIAL}cache-", "pixels")):
+    for prefix, suffix in (("", "pixels"), ("", "pairs"), ("", "features"), (f"{PARTIAL}cache-", "pixels")):
         for path in folder.glob(f"{prefix}{'[0-9a-f]' * 32}.{suffix}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:

@@ -150,12 +150,17 @@ def quantized_onnx(
     if not allowed:
         raise _refusal(plain, small, "Export it without int8")
     candidate, small, *counts = allowed
-    return candidate, _comparison(plain, small, _layers_in_words(len(quantizer.sizes), *counts))
+    layers = _layers_in_words(len(quantizer.sizes), *counts)
+    if quantizer.share_left_out > 0.005:
+        layers += (
+            f" Layers of other kinds, with {quantizer.share_left_out:.0%} of the weights, stay in float."
+        )
+    return candidate, _comparison(plain, small, layers)
 
 
 def _layers_in_words(layers: int, computed: int, stored: int) -> str:
     if computed == layers:
-        return "Every layer computes in int8."
+        return "Every convolution and dense layer computes in int8."
     return (
         f"Of {counted(layers, 'layer')}, {computed} compute in int8; the most sensitive compute in float, "
         f"{stored} of them from int8 weights."

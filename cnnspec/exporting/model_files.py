@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,7 @@ import numpy as np
 
 from cnnspec.artifacts.card import CARD_FILE, ModelCard
 from cnnspec.artifacts.keras_file import add_card, copy_model
-from cnnspec.artifacts.onnx_file import onnx_bytes
+from cnnspec.artifacts.onnx_file import is_onnx, onnx_bytes
 from cnnspec.data.samples import Progress
 from cnnspec.data.values import ranges_of
 from cnnspec.errors import DataError, UsageError
@@ -40,7 +41,7 @@ Writer = Callable[[ExportSource, Path, Shipping], Comparison | None]
 
 
 def write_keras(source: ExportSource, path: Path, shipping: Shipping) -> None:
-    if source.trained and source.trained.file and source.trained.file.suffix.lower() != ".onnx":
+    if source.trained and source.trained.file and not is_onnx(source.trained.file):
         return copy_model(source.trained.file, path)
     source.keras_model().save(path)
     return add_card(path, source.trained.card) if source.trained else None
@@ -69,13 +70,13 @@ def _fitting(source: ExportSource) -> tuple[Any, ...]:
         raise UsageError(f"`any-size` is for pictures, and this model takes {format_shape(shape)}")
     if not card:
         return shape, source.network.train.fit or "stretch", 1.0
-    try:
-        black_to_white = ranges_of(np.array([[0, 255]], np.uint8))
-        return shape, card.fit, float(card.encoding.scale.factors(black_to_white, str, pictures=True)[0])
-    except DataError:
-        raise UsageError(
-            "`any-size` takes 8-bit pixels, and this model was trained on other values"
-        ) from None
+    with suppress(DataError):
+        # For some models, what a dark picture means depends on its own values, which a graph must not guess.
+        dark_and_bright = ranges_of(np.array([[0, 1], [0, 255]], np.uint8))
+        dark, bright = card.encoding.scale.factors(dark_and_bright, str, pictures=True).tolist()
+        if dark == bright <= 1:
+            return shape, card.fit, bright
+    raise UsageError("`any-size` takes pixels from 0 to 255, and this model was trained on other values")
 
 
 def _convert(source: ExportSource, to: str, path: Path) -> None:

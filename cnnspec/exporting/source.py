@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cnnspec.artifacts.card import ModelCard
 from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, SPEC
+from cnnspec.artifacts.pretrained import pretrained_weights
 from cnnspec.artifacts.trained_model import TrainedModel, open_model
 from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.lower import lower
@@ -54,11 +55,10 @@ class ExportSource:
     def keras_model(self) -> Any:
         if self.trained:
             return self.trained.keras_model
-        from cnnspec.runtime.build import build_model
-        from cnnspec.runtime.framework import seeded
+        weights, _ = pretrained_weights(self.network)
+        from cnnspec.runtime.build import model_from
 
-        with seeded(self.network.train.seed or 0):
-            return build_model(self.program)
+        return model_from(self.program, weights, self.network.train.seed or 0)
 
     def onnx_model(self) -> "ModelProto":
         from cnnspec.onnx_backend.emit import emit
@@ -101,7 +101,8 @@ def export_source(source: Any, data: Any, **options: Any) -> ExportSource:
     if any(options.values()):
         raise UsageError("a run's network is fixed, so `input`, `classes` and `set` are for a spec")
     found = _of_run(source)
-    return replace(found, data=_address(data)) if isinstance(data, str | os.PathLike) else found
+    address = _address(data) if isinstance(data, str | os.PathLike) else found.data
+    return replace(found, data=address, files=(*found.files, *map(Path, filter(None, {found.data, address}))))
 
 
 def _address(data: str | os.PathLike[str]) -> str:
@@ -114,7 +115,7 @@ def _of_spec(request: Request) -> ExportSource:
     if data and (data in CLASS_NAMES or Path(data).exists()):
         unbound = check_spec(spec, options).network
         if not unbound or unbound.input_assumed or unbound.classes_assumed:
-            options = Binding.without_download(data).options(options._replace(classes=None))
+            options = Binding.without_download(data).options(options._replace(classes=None), spec)
             options = options._replace(classes=request.options.classes or options.classes)
     elif request.data:
         raise UsageError(f"there is no data at {data}")

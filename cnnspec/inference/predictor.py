@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 class Predictor:
-    """On ONNX Runtime; on Keras if asked, or if a host's own layer kind has no ONNX form."""
+    """On ONNX Runtime, or on Keras if a host's own layer kind has no ONNX form."""
 
-    def __init__(self, trained: TrainedModel, on_keras: bool = False) -> None:
-        self.trained, self.card, self._on_keras = trained, trained.card, on_keras
+    def __init__(self, trained: TrainedModel) -> None:
+        self.trained, self.card = trained, trained.card
 
     def outputs(self, chunks: Iterable[Array], count: int) -> Iterator[Array]:
         """The network's outputs, in batches, for chunks of any length that hold about `count` rows in all."""
-        if not self._on_keras and (session := self.trained.session):
+        if session := self.trained.session:
             return session.outputs(chunks)
         from cnnspec.runtime.models import run_model
 

@@ -44,12 +44,12 @@ def scoring_split(
     splits = decoded.splits if card.format == 1 else grouped(decoded.splits, survey, column).splits
     split, called = splits[name], "all" if name == "train" else str(name)
     seen = _seen(split, card, exactly=is_same)
-    if card.held_out and "train" in splits and (held_out := _held_out(splits["train"], seen, card)):
+    if card.held_out and "train" in splits and (held_out := _held_out(splits["train"], seen, card, is_same)):
         split, seen, called = held_out, np.zeros(len(held_out), bool), "held-out"
         notes.append(
             f"This is the training data, so only its {counted(len(split), 'held-out sample')} count."
         )
-        if not card.lists_every_sample and not is_same:
+        if card.format == 1 and not is_same:
             notes[-1] += " It has changed since, so some of those may have been trained on."
     if card.profile:
         some = split.spread_indices()
@@ -64,10 +64,12 @@ def _seen(split: Split, card: ModelCard, exactly: bool) -> Array:
     return seen if exactly or card.format == 1 else seen | recognised(card.seen["mark"], split.thumbnails)
 
 
-def _held_out(train: Split, seen: Array, card: ModelCard) -> Split | None:
+def _held_out(train: Split, seen: Array, card: ModelCard, is_same: bool) -> Split | None:
     """If this is the training data, in whatever encoding, the groups of it that the model has not seen."""
-    if not card.lists_every_sample:
+    if card.format == 1:
         is_training_data = 2 * np.isin(card.seen["key"], train.keys).sum() > len(card.seen)
-        return hold_out(train, by_first_label=card.format == 1)[1] if is_training_data else None
+        return hold_out(train, by_first_label=True)[1] if is_training_data else None
+    if card.unlisted:
+        return hold_out(train)[1] if is_same else None
     is_training_data = 2 * seen.sum() > len(card.seen)
     return train.subset(~np.isin(train.groups, train.groups[seen])) if is_training_data else None

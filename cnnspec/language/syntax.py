@@ -1,5 +1,6 @@
 """The syntax tree: a spec as it was written, before the checker gives its words a meaning."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from cnnspec.language.diagnostics import Diagnostic
@@ -64,6 +65,13 @@ class Statement(NamedTuple):
     @property
     def keyword(self) -> str:
         return self.head.text.lower() if self.head else ""
+
+
+def every_statement(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """With those in their bodies."""
+    for statement in statements:
+        yield statement
+        yield from every_statement(statement.body or ())
 
 
 class ParsedFile(NamedTuple):

@@ -31,6 +31,9 @@ class Quantizer:
         self._layers = {node.output[0]: node for node in graph.node if self._is_layer(node)}
         self.sizes = {name: self._constants[node.input[1]].size for name, node in self._layers.items()}
         """Each layer's number of weights."""
+        everything = sum(values.size for values in self._constants.values() if values.squeeze().ndim > 1)
+        self.share_left_out = max(0, 1 - sum(self.sizes.values()) / max(everything, 1))
+        """Of the kernels, those in other kinds of layer, which stay in float."""
         self._ranges = self._measured(self._tensors(self._layers), batches)
 
     def _is_layer(self, node: NodeProto) -> bool:

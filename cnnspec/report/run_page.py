@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
@@ -46,7 +46,7 @@ def run_page(task: Task, run: RunSummary, spec: str, first: FirstLayer | None) -
         task=task,
         run=run,
         findings=task.findings(run),
-        figures=(run.scores.highlights() if run.scores else {}) | costs,
+        figures=(run.scores.highlights() if run.scores else {}) | _folds(task, run.folds) | costs,
         charts=_charts(task, history, run.kept_epoch if run.kept_epoch < len(history) else None),
         epochs=_epoch_table(task, history),
         counts=", ".join(f"{len(split):,} {name}" for name, split in splits.items() if split),
@@ -65,6 +65,13 @@ def run_notebook_html(
     return render(
         "report/run_notebook.html", task=task, scores=scores, charts=charts, spec=spec, folder=folder
     )
+
+
+def _folds(task: Task, folds: Mapping[str, Any] | None) -> dict[str, str]:
+    if not folds:
+        return {}
+    mean, deviation = (task.metrics[0].format(folds[key]) for key in ("mean", "std"))
+    return {f"in {len(folds['scores'])} folds": f"{mean} ± {deviation}"}
 
 
 def _charts(task: Task, history: History, marked: int | None = None) -> list[str]:

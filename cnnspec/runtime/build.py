@@ -1,6 +1,6 @@
 """Evaluates a Program into a Keras model. Knows no layer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from inspect import signature
 from operator import attrgetter
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from cnnspec.errors import ExportError
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
-from cnnspec.runtime.framework import channels_last, keras
+from cnnspec.runtime.framework import channels_last, in_float32, keras, seeded
 
 # Keras walks a model by recursion, a call for each layer, and Python allows 1,000 calls in all.
 _DEEPEST_FLAT = 800
@@ -41,13 +41,15 @@ def all_layers(model: Any) -> list[Any]:
 
 def variable_paths(model: Any, program: Program) -> dict[int, str]:
     """The path of each of the model's variables, by its `id`."""
-    layers, paths = {layer.name: layer for layer in all_layers(model)}, {}
-    for step in program.steps:
-        names = [variable.name for variable in layers[step.name].variables]
-        for place, variable in enumerate(layers[step.name].variables):
-            # A layer that holds other layers may have several variables of one name.
-            paths[id(variable)] = f"{step.path}/{variable.name}{names[:place].count(variable.name) or ''}"
-    return paths
+    layers = {layer.name: layer for layer in all_layers(model)}
+    return {id(v): path for step in program.steps for path, v in _variables(step, layers[step.name])}
+
+
+def _variables(step: Step, layer: Any) -> Iterator[tuple[str, Any]]:
+    names = [variable.name for variable in layer.variables]
+    for place, variable in enumerate(layer.variables):
+        # A layer that holds other layers may have several variables of one name.
+        yield f"{step.path}/{variable.name}{names[:place].count(variable.name) or ''}", variable
 
 
 def weights_of(model: Any, program: Program) -> dict[str, Any]:
@@ -74,6 +76,36 @@ def program_of(model: Any) -> Program:
     if any(isinstance(layer, keras.Model) for layer in model.layers):
         raise ExportError("a model of nested parts can be exported only where its spec is known")
     return Program(model.input_shape[1:], tuple(map(step, model.layers[1:])))
+
+
+def assign(model: Any, program: Program, weights: Mapping[str, Any]) -> None:
+    """Sets those of its variables that `weights` has."""
+    paths = variable_paths(model, program)
+    for variable in model.variables:
+        if (path := paths[id(variable)]) in weights:
+            variable.assign(weights[path])
+    for layer in all_layers(model):
+        if isinstance(layer, keras.layers.Normalization):  # It computes with a copy of its weights.
+            layer.finalize_state()
+
+
+def model_from(program: Program, weights: Mapping[str, Any], seed: int = 0) -> Any:
+    """In float32. The weights that are not given are drawn from the seed."""
+    with seeded(seed), in_float32():
+        assign(model := build_model(program), program, weights)
+    return model
+
+
+def with_fresh_variables(program: Program, weights: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """With weights and dropout seeds for the other steps. It is far quicker than building the model."""
+    shapes = {INPUT: program.input_shape} | {step.name: step.output_shape for step in program.steps}
+    given, found = {path.rpartition("/")[0] for path in weights}, dict(weights)
+    with seeded(seed), in_float32(), channels_last():
+        for step in (step for step in program.steps if step.path not in given):
+            layer = construct(step.call)
+            layer.build(_unwrapped([(None, *shapes[name]) for name in step.inputs]))
+            found |= {path: np.asarray(variable.numpy()) for path, variable in _variables(step, layer)}
+    return found
 
 
 def _depth(program: Program) -> int:

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from cnnspec.compiler.settings.values import Choice
+from cnnspec.errors import UsageError
 from cnnspec.runtime import private
 from cnnspec.runtime.build import all_layers
 from cnnspec.runtime.framework import keras
@@ -67,7 +68,8 @@ def _hidden_kernels(model: Any) -> list[int]:
 
 
 class Optimizer:
-    def __init__(self, model: Any, choice: Choice, fuse: Fuse) -> None:
+    def __init__(self, model: Any, choice: Choice, fuse: Fuse, factors: Sequence[float] = ()) -> None:
+        """`factors` scale each trainable variable's learning rate."""
         variables = model.trainable_variables
         work = [prod(variable.shape) for variable in variables]
         everything = list(range(len(variables)))
@@ -83,9 +85,16 @@ class Optimizer:
             families = [(_keras_optimizer(choice), everything)]
         # That norm is over every gradient.
         most = 1 if "global_clipnorm" in choice.options else _MOST_GROUPS
+        factors = factors or [1.0] * len(variables)
+        if most == 1 and len(set(factors)) > 1:
+            raise UsageError("`global_clipnorm` needs one learning rate for all weights; set `tune_rate 1`")
         self._groups = [
-            (make(), group) for make, indices in families for group in _balanced(indices, work, most)
+            (make(), group)
+            for make, indices in families
+            for factor in sorted(set(factors))
+            for group in _balanced([index for index in indices if factors[index] == factor], work, most)
         ]
+        self._factors = [factors[group[0]] for _, group in self._groups]
         for optimizer, group in self._groups:
             optimizer.build([variables[index] for index in group])
         self._apply = [fuse(partial(self._apply_group, optimizer)) for optimizer, _ in self._groups]
@@ -136,8 +145,11 @@ class Optimizer:
     ) -> tuple[list[Tensor], list[list[Tensor]]]:
         """`rate` is the schedule's factor on the optimizer's own learning rate."""
         new_weights, new_slots = list(weights), []
-        for (_, group), apply, own in zip(self._groups, self._apply, slots, strict=True):
-            changed, own = apply(own, [gradients[i] for i in group], [weights[i] for i in group], rate)
+        for (_, group), apply, own, factor in zip(
+            self._groups, self._apply, slots, self._factors, strict=True
+        ):
+            scaled = rate if factor == 1 else rate * factor
+            changed, own = apply(own, [gradients[i] for i in group], [weights[i] for i in group], scaled)
             new_slots.append(own)
             for index, weight in zip(group, changed, strict=True):
                 new_weights[index] = weight

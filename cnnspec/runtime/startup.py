@@ -94,6 +94,12 @@ def _jax_sees_a_gpu() -> bool:
         return False
 
 
+def expects_gpu() -> bool:
+    """Whether training will be on JAX's GPU, as far as can be told without loading Keras."""
+    with silenced_stderr(), private_draws(), noting_gpu_faults():
+        return (_requested_backend or os.environ.get("KERAS_BACKEND", "jax")) == "jax" and _jax_sees_a_gpu()
+
+
 def _explained(error: Exception) -> FrameworkError:
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, ImportError):

@@ -1,7 +1,7 @@
 """A model in training: its state, and the compiled loops that advance and score it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
 from typing import Any
@@ -16,7 +16,7 @@ from cnnspec.errors import RunError
 from cnnspec.ir.program import Program
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.backends.device import Device
-from cnnspec.runtime.build import build_model, variable_paths
+from cnnspec.runtime.build import assign, build_model, variable_paths
 from cnnspec.runtime.forward import Forward
 from cnnspec.runtime.framework import in_float32, keras, seeded
 from cnnspec.runtime.ops import fuse, ops
@@ -47,6 +47,12 @@ class Job:
     label_smoothing: float = 0.0
     mixed: bool = False
     optimize: bool = True
+    weights: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """What it starts from, by path. The seed draws the rest."""
+    trained: frozenset[str] = frozenset()
+    """The paths of the steps that have learned already."""
+    tune_rate: float = 1.0
+    """The factor on their learning rate."""
 
 
 def shard_count(batch: int, macs: int, cores: int) -> int:
@@ -75,9 +81,15 @@ class Trainer:
         fused = fuse if job.optimize else lambda function: function
         with seeded(job.seed), in_float32():
             self._model = build_model(job.program)
+            assign(self._model, job.program, job.weights)
+            paths = variable_paths(self._model, job.program)
+            factors = [
+                job.tune_rate if paths[id(variable)].rpartition("/")[0] in job.trained else 1.0
+                for variable in self._model.trainable_variables
+            ]
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
-            update = self._update = Optimizer(self._model, job.optimizer, fused)
+            update = self._update = Optimizer(self._model, job.optimizer, fused, factors)
         augment = fused(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
         measure = partial(
             job.task.measure, ops, from_logits=rewritten.ends_in_logits, smoothing=job.label_smoothing
@@ -91,7 +103,8 @@ class Trainer:
             self._model.trainable_variables, self._model.non_trainable_variables, update.variables
         )
         self.state: State = keras.tree.map_structure(lambda variable: np.asarray(variable.numpy()), variables)
-        paths = variable_paths(self._model, job.program)
+        self._program = job.program
+        self._frozen = {step.path for step in job.program.steps if step.frozen}
         self._variables = {
             paths[id(variable)]: variable for variable in (*variables.weights, *variables.buffers)
         }
@@ -120,26 +133,36 @@ class Trainer:
         weights = (
             self._update.settled(self.state.slots, self.state.weights) if settled else self.state.weights
         )
-        return dict(zip(self._variables, map(np.asarray, (*weights, *self.state.buffers)), strict=True))
+        return self._changing(
+            zip(self._variables, map(np.asarray, (*weights, *self.state.buffers)), strict=True)
+        )
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """The weights and the optimizer's state."""
-        return dict(zip(self.paths, map(np.asarray, keras.tree.flatten(self.state)), strict=True))
+        return self._changing(zip(self.paths, map(np.asarray, keras.tree.flatten(self.state)), strict=True))
+
+    def _changing(self, arrays: Iterable[tuple[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+        """Without frozen weights, which a resumed run gets as the first one did."""
+        return {
+            path: x for path, x in arrays if path.rpartition("/")[0] not in self._frozen or "seed" in path
+        }
 
     def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
         own = dict(zip(self.paths, keras.tree.flatten(self.state), strict=True))
+        changing = self._changing(own.items())
         if unfit := [
-            path for path, x in own.items() if path not in snapshot or snapshot[path].shape != x.shape
+            path for path, x in changing.items() if path not in snapshot or snapshot[path].shape != x.shape
         ]:
             raise RunError(f"the checkpoint's `{unfit[0]}` does not fit this model; delete it to start again")
         # The backends keep their seeds in different types.
-        values = [snapshot[path].astype(x.dtype, copy=False) for path, x in own.items()]
+        values = [
+            snapshot[path].astype(x.dtype, copy=False) if path in changing else x for path, x in own.items()
+        ]
         self.state = keras.tree.pack_sequence_as(self.state, values)
 
     def model_with(self, weights: Mapping[str, NDArray[Any]]) -> Any:
         """The model as it was written."""
-        for path, variable in self._variables.items():
-            variable.assign(weights[path])
+        assign(self._model, self._program, weights)
         return self._model
 
     def close(self) -> None:

@@ -80,7 +80,10 @@ class Checker:
         except CnnspecError as error:
             return self._drop(variant, error)
         variant.params, variant.macs = network.total_params, network.macs
-        twin = self._distinct.setdefault(repr((lower(network), header.train, header.augment)), variant)
+        twin = self._distinct.setdefault(
+            repr((lower(network), [use.options for use in network.backbones], header.train, header.augment)),
+            variant,
+        )
         if twin is not variant:
             variant.status = "dropped"
             variant.reason = f"the same network and settings as {twin.label(self._names)}"

@@ -7,7 +7,7 @@ from cnnspec.errors import RunError
 from cnnspec.sweeps.variants import Variant
 
 SWEEP = "sweep.json"
-_PROGRESS = ("status", "reason", "epochs", "history", "kept_epoch")
+_PROGRESS = ("status", "reason", "epochs", "history", "kept_epoch", "folds")
 
 
 class Ledger:
@@ -35,7 +35,7 @@ class Ledger:
             if saved := next(known, None):
                 variant.number = saved["number"]
                 if variant.status != "dropped" and saved["status"] != "dropped":
-                    vars(variant).update({name: saved[name] for name in _PROGRESS})
+                    vars(variant).update({name: saved.get(name) for name in _PROGRESS})
             else:
                 variant.number = max([0, *self._earlier, *(each.number for each in self.variants)]) + 1
         return variant

@@ -19,6 +19,9 @@ class _Training(Reporter):
     def __init__(self, lines: LineReporter, label: str) -> None:
         self._lines, self._label = lines, label
 
+    def reading(self, label: str, done: int, total: int) -> None:
+        self._lines.reading(f"{self._label}  {label}", done, total)
+
     def advanced(self, stats: StepStats) -> None:
         self._lines.show(
             f"{self._label}  epoch {stats.epoch}/{stats.epochs}",
@@ -68,6 +71,8 @@ class SweepReporter:
             latest, epochs = variant.history[-1], f"{variant.epochs_trained}/{variant.epochs}"
             validation = " ".join(m.format(latest[m.validation_name]) for m in (LOSS, variant.metric))
             self.say(f"{label}  epoch {epochs}  loss {latest['loss']:.3f}  val {validation}")
+            if variant.folds:
+                self.say(f"{label}  {variant.metric.cross_validated(variant.folds)}")
 
     def finished(self, sweep: Sweep) -> None:
         if not self._lines:

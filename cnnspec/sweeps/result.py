@@ -25,6 +25,7 @@ class Sweep:
     def remarks(self) -> list[str]:
         """How to read the ranking."""
         samples, task = self.run.metrics["samples"]["validation"], self.run.trained.card.task
+        samples = sum(self.winner.folds["samples"]) if self.winner.folds else samples
         margin = task.margin(self.winner.score or 0, samples)
         remarks = [f"On {samples:,} validation samples, a gap below {margin} may be chance."]
         if any(variant.status == "stopped" for variant in self.variants):

@@ -40,7 +40,9 @@ class Runner:
             folder = self._ledger.folder_of(variant.number)
             plan = self._recorded(variant, folder)
             self._make_room(plan)
-            loop = self._loaded[variant] = TrainingLoop(plan, self.device, self._optimize)
+            loop = self._loaded[variant] = TrainingLoop(
+                plan, self.device, self._optimize, self._reporter.inner.reading
+            )
             loop.resume(folder)
             variant.epochs = plan.epochs
         return self._loaded[variant]
@@ -68,6 +70,10 @@ class Runner:
             return self._retire(variant, error)
         folder, reporter = self._ledger.folder_of(variant.number), self._reporter.of(variant)
         try:
+            if loop.plan.settings.folds:
+                from cnnspec.training.folds import cross_validate
+
+                variant.folds = cross_validate(loop.plan, self.device, self._optimize, reporter, folder)
             for _ in loop.train(reporter, folder, until=variant.epochs_at(share)):
                 self._note_progress(variant, loop)
         except WriteError:
@@ -121,7 +127,7 @@ class Runner:
             folder.path.mkdir(exist_ok=True)
             self._recorded(winner, folder)
             folder.write_history(loop.history)
-        run = finish(loop, folder, self._reporter.inner)
+        run = finish(loop, folder, self._reporter.inner, winner.folds)
         self._release(winner)
         return run
 

@@ -40,6 +40,8 @@ def run_sweep(
         vary, trials, full = vary or earlier["set"], trials or earlier["trials"], full or earlier["full"]
     space = Space.of(vary)
     _check_size(space, trials)
+    if "folds" in space.varied:
+        raise UsageError("variants are ranked on the same folds, so `folds` cannot differ among them")
     shown = SweepReporter(reporter, space.varied)
     with ExitStack() as stack:
         stack.callback(reporter.close)
@@ -55,7 +57,8 @@ def run_sweep(
             shown.checked(grid)
         if first is None:
             raise checker.errors[0]
-        shown.loaded(checker.plan(first))
+        shown.loaded(plan := checker.plan(first))
+        to_the_end = full or bool(plan.settings.folds)  # Folds score only a finished training.
         if len(checker.splits) > 1:
             reporter.note("The variants differ in `seed` or `validation`, so in the samples that rank them.")
 
@@ -78,9 +81,9 @@ def run_sweep(
                     f"Resuming, with {sum(len(each['history']) for each in ledger.begun)} epochs done."
                 )
             if trials:
-                search.run(runner, ledger, full, first)
+                search.run(runner, ledger, to_the_end, first)
             else:
-                halve(runner, fit, shown, full)
+                halve(runner, fit, shown, to_the_end)
             run = runner.test_and_save(_winner(runner, ledger), folder and RunFolder(folder.path / "best"))
         except KeyboardInterrupt:
             if folder:

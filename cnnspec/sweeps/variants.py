@@ -35,9 +35,13 @@ class Variant:
     history: list[dict[str, float]] = field(default_factory=list, repr=False)
     kept_epoch: int = 0
     """The epoch that it is ranked by: the one whose weights it keeps or, if unfinished, its best."""
+    folds: dict[str, Any] | None = None
+    """Its cross-validation, which it is then ranked by."""
 
     @property
     def kept(self) -> Mapping[str, float]:
+        if self.folds:
+            return {self.metric.validation_name: self.folds["mean"], "val_loss": self.folds["loss"]}
         return self.history[self.kept_epoch - 1] if self.kept_epoch else {}
 
     @property
@@ -96,11 +100,25 @@ def ranked(variants: Iterable[Variant]) -> list[Variant]:
 def ranking_rows(trained: Sequence[Variant], names: Sequence[str]) -> list[list[str]]:
     """The headings, then a row for each variant."""
     metric = trained[0].metric
-    return [["rank", *names, f"val {metric.short_name}", "params", "MACs", "time", "epochs", "status"]] + [
+    return [
+        [
+            "rank",
+            *names,
+            f"{'folds' if trained[0].folds else 'val'} {metric.short_name}",
+            "params",
+            "MACs",
+            "time",
+            "epochs",
+            "status",
+        ]
+    ] + [
         [
             str(rank),
             *(printable(variant.values[name]) for name in names),
-            "" if variant.score is None else metric.format(variant.score, 2),
+            ""
+            if variant.score is None
+            else metric.format(variant.score, 2)
+            + (f" ± {metric.format(variant.folds['std'])}" if variant.folds else ""),
             f"{variant.params:,}",
             f"{variant.macs:,}",
             f"{variant.seconds:.1f} s",

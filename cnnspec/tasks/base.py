@@ -15,6 +15,7 @@ from cnnspec.data.splits.split import Split
 from cnnspec.ir.program import Program
 from cnnspec.language.diagnostics import Diagnostic
 from cnnspec.tasks.metric import Metric
+from cnnspec.tasks.ridge import Linear
 
 
 class Scores(Protocol):
@@ -56,6 +57,8 @@ class RunSummary:
     has_recipe: bool = False
     safe_augment: Augment = field(default_factory=Augment)
     """The augmentation that leaves this data's targets as they are."""
+    folds: Mapping[str, Any] | None = None
+    """The cross-validation, as `metrics.json` has it."""
 
     @property
     def kept(self) -> Mapping[str, float]:
@@ -140,6 +143,9 @@ class Task(Protocol):
         self, ops: Any, outputs: Any, targets: Any, from_logits: bool, smoothing: float
     ) -> tuple[Any, list[Any]]:
         """For each sample: what training minimizes; and the loss to report, followed by each metric."""
+
+    def solve_head(self, views: Sequence[Array], targets: Array, weights: Array, units: int) -> Linear:
+        """The last layer, by ridge regression. Each view has a row of its inputs for each sample."""
 
     def can_calibrate(self, program: Program) -> bool: ...
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cnnspec.backbones.catalog import TRAINED_SHAPE
 from cnnspec.compiler.check import CheckResult, check_spec
+from cnnspec.compiler.expansion.backbone import has_backbone
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.compiler.spec import Options, Spec
@@ -18,6 +20,9 @@ from cnnspec.tasks.classification.labels import classes_of
 from cnnspec.tasks.classification.task import Classification
 from cnnspec.text import listed
 
+TINY_SIDE = 48
+"""Pictures no larger than this are too coarse to be worth a backbone's full size."""
+_SIDE_FOR_TINY = 128
 # The ranks (axes besides the channels) that each works on; the others work on any input.
 _AUGMENT_RANKS = {"flip": (1, 2, 3), "shift": (1, 2, 3), "cutout": (1, 2, 3), "rotate": (2,), "zoom": (2,)}
 
@@ -44,15 +49,18 @@ class Binding:
             cls(SHAPES[source], Classification(CLASS_NAMES[source])) if is_named else cls.of(survey(source))
         )
 
-    def options(self, given: Options) -> Options:
+    def options(self, given: Options, spec: Spec) -> Options:
         classes = len(self.task.classes)
         if given.classes not in (None, classes):
             raise UsageError(f"classes was given as {given.classes}, but the data has {classes} classes")
-        return given._replace(input=given.input or self.shape, classes=classes)
+        shape = self.shape
+        if len(shape) == 3 and shape[-1] in (1, 3, 4) and has_backbone(spec.statements):
+            shape = (_SIDE_FOR_TINY, _SIDE_FOR_TINY, 3) if max(shape[:2]) <= TINY_SIDE else TRAINED_SHAPE
+        return given._replace(input=given.input or shape, classes=classes)
 
     def check(self, spec: Spec, given: Options, augment: Augment | None = None) -> CheckResult:
         """Also checks that the network suits the task, and that the augmentation suits the input."""
-        result = check_spec(spec, self.options(given))
+        result = check_spec(spec, self.options(given, spec))
         if network := result.network:
             errors = [*augment_errors(network, augment or network.augment), *self.task.check_head(network)]
             return result._replace(

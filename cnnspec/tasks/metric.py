@@ -1,6 +1,7 @@
 """The figures that training records."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class Metric(NamedTuple):
@@ -22,6 +23,12 @@ class Metric(NamedTuple):
 
     def format(self, value: float, digits: int = 1) -> str:
         return f"{value:.{digits}%}" if self.is_share else f"{value:.{digits + 2}f}"
+
+    def cross_validated(self, folds: Mapping[str, Any]) -> str:
+        """In words, from what `metrics.json` has under `folds`."""
+        mean, deviation = (self.format(folds[key], 2) for key in ("mean", "std"))
+        low, high = (self.format(end(folds["scores"])) for end in (min, max))
+        return f"cross-validated {self.name} {mean} ± {deviation} ({len(folds['scores'])} folds, from {low} to {high})"
 
 
 LOSS = Metric("loss", "loss", -1)

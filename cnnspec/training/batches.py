@@ -6,8 +6,9 @@ Every chance is drawn from the seed and the epoch alone, which is what lets a re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from math import ceil, radians
-from typing import Any
+from itertools import combinations
+from math import ceil, prod, radians
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,9 +17,29 @@ from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
 from cnnspec.shapes import Shape
 
+if TYPE_CHECKING:
+    from cnnspec.runtime.trainer import Job, Trainer
+
 Chunk = dict[str, Any]
+Sampler = Callable[[Array, Mapping[str, Array]], Array]
+"""From samples' indices and what augmentation does to them, to rows that are augmented already."""
+
+# Large enough to hide the cost of a call, and small enough for lively progress and a prompt Ctrl-C.
+_CHUNK_MACS = {"cpu": 10**10, "gpu": 10**13}
+_CHUNK_BYTES = {"cpu": 8 << 20, "gpu": 16 << 20}
 
 _ORDER, _DRAWS, _FLIPS = range(3)
+
+
+def _flip_axes(augment: Augment, rank: int) -> list[int]:
+    across, down = rank - 1, max(rank - 2, 0)
+    return {None: [], "horizontal": [across], "vertical": [down], "both": [across, down]}[augment.flip]
+
+
+def mirror_images(augment: Augment, rank: int) -> list[tuple[int, ...]]:
+    """Each set of axes that a sample may be mirrored along."""
+    axes = sorted(set(_flip_axes(augment, rank)))
+    return [chosen for count in range(len(axes) + 1) for chosen in combinations(axes, count)]
 
 
 def draw_augment_params(
@@ -31,10 +52,8 @@ def draw_augment_params(
     if augment.flip:
         # Flipping a sample in every second epoch shows both sides sooner than tossing a coin does.
         turns = np.random.default_rng([seed, _FLIPS]).integers(4, size=samples) + epoch
-        across, down = len(extent) - 1, max(len(extent) - 2, 0)
-        axes = {"horizontal": [across], "vertical": [down], "both": [across, down]}[augment.flip]
         augment_params["flip"] = np.ones(each_axis)
-        for bit, axis in enumerate(axes):
+        for bit, axis in enumerate(_flip_axes(augment, len(extent))):
             augment_params["flip"][:, axis] = 1 - 2 * (turns >> bit & 1)
     if augment.shift:
         augment_params["shift"] = generator.integers(-augment.shift, augment.shift, each_axis, endpoint=True)
@@ -64,23 +83,50 @@ class BatchLoader:
     most_steps: int
     prefetch: Callable[[Chunk], Mapping[str, Any]] = dict
 
+    @classmethod
+    def of(cls, job: "Job", trainer: "Trainer", dtype: np.dtype[Any], on_gpu: bool) -> "BatchLoader":
+        kind, parameters = "gpu" if on_gpu else "cpu", sum(x.size for x in trainer.state.weights)
+        # Updating a weight costs about as much as a few samples' products with it.
+        step_macs = job.batch * job.macs + 8 * parameters + 1
+        step_bytes = job.batch * prod(job.program.input_shape) * dtype.itemsize
+        most_steps = max(1, min(_CHUNK_MACS[kind] // step_macs, _CHUNK_BYTES[kind] // step_bytes))
+        return cls(job.batch, trainer.width, most_steps, trainer.prefetch)
+
     def training(
-        self, split: Split, seed: int, epoch: int, rates: Array, weights: Array, augment: Augment
+        self,
+        split: Split,
+        seed: int,
+        epoch: int,
+        rates: Array,
+        weights: Array,
+        augment: Augment,
+        sampler: Sampler | None = None,
     ) -> Iterator[Chunk]:
         order = np.random.default_rng([seed, _ORDER, epoch]).permutation(len(split))
         augment_params = draw_augment_params(augment, split.shape, len(split), seed, epoch)
 
         def extras(chunk: Chunk, indices: Array, steps: slice) -> Chunk:
+            own = {name: values[indices] for name, values in augment_params.items()}
+            if sampler:
+                rows = sampler(
+                    indices.ravel(), {name: x[indices.ravel()] for name, x in augment_params.items()}
+                )
+            else:
+                rows = split.take(indices.ravel())
             return {
+                "samples": rows.reshape(*indices.shape, *rows.shape[1:]),
                 "sample_weight": weights[indices] * chunk["mask"],
-                "augment_params": {name: values[indices] for name, values in augment_params.items()},
+                "augment_params": {} if sampler else own,
                 "rate": rates[steps],
             }
 
         return self._chunks(split, order, extras)
 
     def evaluation(self, split: Split) -> Iterator[Chunk]:
-        return self._chunks(split, np.arange(len(split)), lambda *_: {})
+        def samples(chunk: Chunk, indices: Array, steps: slice) -> Chunk:
+            return {"samples": split.take(indices.ravel()).reshape(*indices.shape, *split.shape)}
+
+        return self._chunks(split, np.arange(len(split)), samples)
 
     def _chunks(
         self, split: Split, order: Array, extras: Callable[[Chunk, Array, slice], Chunk]
@@ -94,7 +140,6 @@ class BatchLoader:
             mask = (places < len(order)) & (columns < self.batch)
             indices = order[places % len(order)]
             chunk = {
-                "samples": split.take(indices.ravel()).reshape(*indices.shape, *split.shape),
                 "targets": split.targets[indices],
                 "mask": mask.astype(np.float32),
             }

@@ -1,6 +1,7 @@
 """The end of a run: test the model that was written, and save it with its figures and report."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from cnnspec.artifacts.folder import METRICS, ONNX_MODEL, REPORT, RunFolder
 from cnnspec.artifacts.migrations import FORMAT
 from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.artifacts.weights import Weights
-from cnnspec.inference.predictor import Predictor
 from cnnspec.report.run_page import FirstLayer, run_page
 from cnnspec.runtime.models import first_layer
 from cnnspec.tasks.base import RunSummary
@@ -23,7 +23,7 @@ _CALIBRATED_OUTPUTS = 20_000_000
 
 
 def trained_model(loop: TrainingLoop, weights: Weights) -> TrainedModel:
-    trained = TrainedModel(loop.plan.card, in_memory=loop.trainer.model_with(weights))
+    trained = TrainedModel(loop.plan.card, in_memory=loop.model_with(weights))
     trained.network, trained.program = loop.plan.network, loop.plan.program
     return trained
 
@@ -36,19 +36,25 @@ def _calibrated(loop: TrainingLoop, weights: Weights) -> Weights:
     some = validation.subset(
         np.sort(np.argsort(validation.keys)[: _CALIBRATED_OUTPUTS // len(plan.task.classes)])
     )
-    outputs = Predictor(trained_model(loop, weights), loop.is_on_gpu).outputs(some.chunks(), len(some))
+    outputs = loop.outputs(weights, some)
     factors = plan.task.calibration(plan.program, outputs, some.targets)
     return {path: values * factors[path] if path in factors else values for path, values in weights.items()}
 
 
-def finish(loop: TrainingLoop, folder: RunFolder | None, reporter: Reporter) -> Run:
+def finish(
+    loop: TrainingLoop, folder: RunFolder | None, reporter: Reporter, folds: dict[str, Any] | None = None
+) -> Run:
     plan, test = loop.plan, loop.plan.dataset.test
-    trained = trained_model(loop, _calibrated(loop, loop.final_weights()))
+    trained = trained_model(loop, weights := _calibrated(loop, loop.final_weights()))
     if folder and (obstacle := trained.save(folder)):
         reporter.note(f"The run has no {ONNX_MODEL}, so it predicts on Keras: {obstacle}.")
+    elif folder and (size := (folder.path / ONNX_MODEL).stat().st_size) > plan.network.size_limit:
+        reporter.note(
+            f"With the data's names in its card, {ONNX_MODEL} has {size:,} bytes: over `assert size`."
+        )
     if loop.final_epoch < len(loop.history):
         reporter.note(f"Keeping the weights of epoch {loop.final_epoch}, the best on the validation data.")
-    scores = Predictor(trained, loop.is_on_gpu).score(test) if test else None
+    scores = plan.task.score(loop.outputs(weights, test), test) if test else None
     figures = scores.to_json() if scores else None
     metrics = {
         "format": FORMAT,
@@ -58,7 +64,9 @@ def finish(loop: TrainingLoop, folder: RunFolder | None, reporter: Reporter) -> 
         "history": loop.history,
         "kept_epoch": loop.final_epoch,
         "test": figures,
+        "folds": folds,
         "data_fingerprint": plan.dataset.fingerprint,
+        "pretrained": list(trained.card.pretrained),
         "versions": record.versions(),
         "notes": list(plan.notes),
     }
@@ -86,4 +94,5 @@ def summary_of(plan: Plan, run: Run) -> RunSummary:
         scores=run.scores,
         has_recipe=plan.has_recipe,
         safe_augment=plan.safe_augment(),
+        folds=run.metrics["folds"],
     )

@@ -2,26 +2,29 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from math import ceil, inf, isfinite, prod
+from dataclasses import dataclass, replace
+from math import ceil, inf, isfinite
+from typing import Any
 
 import numpy as np
 
 from cnnspec.artifacts.folder import RunFolder
 from cnnspec.artifacts.weights import Checkpoint, Weights
+from cnnspec.compiler.settings.values import Choice, is_cacheable
+from cnnspec.data.samples import Array, Progress
+from cnnspec.data.splits.split import Split
 from cnnspec.errors import RunError
 from cnnspec.runtime.backends.device import Device
+from cnnspec.runtime.build import model_from, with_fresh_variables
 from cnnspec.runtime.trainer import Job, Trainer
 from cnnspec.tasks.metric import LOSS
 from cnnspec.training import history
-from cnnspec.training.batches import BatchLoader
+from cnnspec.training.batches import BatchLoader, mirror_images
+from cnnspec.training.features import Features, Inference
+from cnnspec.training.head_fitting import fitted_head, solved_head
 from cnnspec.training.plan import Plan
 from cnnspec.training.process_group import ALONE, ProcessGroup
 from cnnspec.training.reporter import Reporter, StepStats
-
-# Large enough to hide the cost of a call, and small enough for lively progress and a prompt Ctrl-C.
-_CHUNK_MACS = {"cpu": 10**10, "gpu": 10**13}
-_CHUNK_BYTES = {"cpu": 8 << 20, "gpu": 16 << 20}
 
 
 class DivergedError(RunError):
@@ -48,35 +51,67 @@ class _Clock:
 
 
 class TrainingLoop:
-    def __init__(self, plan: Plan, device: Device, optimize: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, device: Device, optimize: bool = True, progress: Progress = lambda *_: None
+    ) -> None:
         self.plan, self.history = plan, list[history.Epoch]()
+        self._device, self._progress = device, progress
         dataset, settings = plan.dataset, plan.settings
-        batch = min(plan.batch, len(dataset.train))
         assert settings.optimizer is not None
         job = Job(
             program=plan.program,
             task=plan.task,
             macs=plan.network.macs,
-            batch=batch,
+            batch=min(plan.batch, len(dataset.train)),
             samples=len(dataset.train),
-            optimizer=settings.optimizer,
+            optimizer=Choice("sgd") if plan.is_solved else settings.optimizer,
             seed=plan.seed,
             augment=plan.augment,
             full_scale=plan.full_scale,
             label_smoothing=settings.label_smoothing or 0.0,
             mixed=settings.precision == "mixed",
             optimize=optimize,
+            weights=plan.start.weights,
+            trained=plan.start.layers,
+            tune_rate=settings.tune_rate or 1.0,
         )
-        self.trainer = Trainer(job, device)
-        self.is_on_gpu = device.is_gpu
-        kind = "gpu" if device.is_gpu else "cpu"
-        # Updating a weight costs about as much as a few samples' products with it.
-        step_macs = batch * plan.network.macs + 8 * plan.network.total_params + 1
-        step_bytes = batch * prod(dataset.shape) * dataset.train.dtype.itemsize
-        most_steps = max(1, min(_CHUNK_MACS[kind] // step_macs, _CHUNK_BYTES[kind] // step_bytes))
-        self._loader = BatchLoader(batch, self.trainer.width, most_steps, self.trainer.prefetch)
+        self._features: Features | None = None
+        if settings.head_epochs or any(step.frozen for step in job.program.steps):
+            job = replace(job, weights=with_fresh_variables(job.program, job.weights, job.seed))
+            # A GPU augments and runs frozen layers sooner than the features of each epoch would reach it.
+            if plan.is_solved or (optimize and (is_cacheable(plan.augment) or not device.is_gpu)):
+                views = len(mirror_images(plan.augment, len(dataset.shape) - 1))
+                samples = views * sum(dataset.counts.values())
+                self._features = Features.of(job.program, job.weights, samples, device.is_gpu, progress)
+        if plan.is_solved and not self._features:
+            raise RunError("the disk lacks room for the features that `ridge` needs; use `optimizer adamw`")
+        if self._features:
+            job = replace(job, program=self._features.rest, macs=self._features.macs)
+        self._job, self.trainer = job, Trainer(job, device)
+        if self._features:
+            once = (
+                "once for each sample, into the cache" if is_cacheable(plan.augment) else "outside the step"
+            )
+            self.trainer.notes.insert(0, f"the frozen layers at the start: run {once}")
+        dtype = np.dtype(np.float32) if self._features else dataset.train.dtype
+        self._loader = BatchLoader.of(job, self.trainer, dtype, device.is_gpu)
         self._best: Weights = {}
         self._clock = _Clock()
+
+    def _fed(self, split: Split, mirrored: tuple[int, ...] = ()) -> Split:
+        """As the part that trains takes it."""
+        return self._features(split, mirrored) if self._features else split
+
+    def outputs(self, weights: Weights, split: Split) -> Iterator[Array]:
+        """The network's, in batches."""
+        run = Inference(self._job.program, {**self._job.weights, **weights}, self._device.is_gpu)
+        return run(self._fed(split).chunks())
+
+    def model_with(self, weights: Weights) -> Any:
+        """The whole model, as it was written."""
+        if self._features:
+            return model_from(self.plan.program, {**self._job.weights, **weights}, self.plan.seed)
+        return self.trainer.model_with(weights)
 
     @property
     def is_done(self) -> bool:
@@ -126,12 +161,22 @@ class TrainingLoop:
     def run_epoch(self, reporter: Reporter) -> tuple[history.Epoch, StepStats]:
         plan, train, epoch = self.plan, self.plan.dataset.train, len(self.history) + 1
         metrics, weights = (LOSS, *plan.task.metrics), plan.task.sample_weights(train, plan.settings)
+        if plan.is_solved:
+            views = [self._fed(train, axes) for axes in mirror_images(plan.augment, len(train.shape) - 1)]
+            head = solved_head(self._job, views, weights)
+            self.trainer.restore({**self.trainer.snapshot(), **head})
+        elif epoch == 1 and (epochs := plan.settings.head_epochs) and plan.start.has_fresh_layers:
+            head = fitted_head(self._job, self._fed(train), weights, epochs, self._device, self._progress)
+            self.trainer.restore({**self.trainer.snapshot(), **head})
+        sampler = self._features and self._features.sampler(train, plan.augment, plan.full_scale)
+        validation = plan.dataset.validation and self._fed(plan.dataset.validation)
         steps = ceil(len(train) / self._loader.batch)
         rates = history.rates(plan.settings.schedule, self.history, steps, plan.epochs)
         started = lap = time.perf_counter()
         totals, seen = np.zeros(len(metrics)), 0
-        for chunk in self._loader.training(train, plan.seed, epoch, rates, weights, plan.augment):
-            totals += self.trainer.train(chunk)
+        chunks = self._loader.training(train, plan.seed, epoch, rates, weights, plan.augment, sampler)
+        for chunk in self._loader.evaluation(self._fed(train)) if plan.is_solved else chunks:
+            totals += (self.trainer.evaluate if plan.is_solved else self.trainer.train)(chunk)
             samples = int(chunk["mask"].sum())
             seen += samples
             _require_finite(totals[0], epoch)
@@ -141,7 +186,7 @@ class TrainingLoop:
             figures = dict(zip(metrics, (totals / seen).tolist(), strict=True))
             reporter.advanced(stats := StepStats(epoch, plan.epochs, seen / len(train), figures, speed, left))
         row = {"epoch": epoch, **{metric.name: value for metric, value in figures.items()}}
-        if validation := plan.dataset.validation:
+        if validation:
             totals = np.sum(list(map(self.trainer.evaluate, self._loader.evaluation(validation))), 0)
             row |= zip((m.validation_name for m in metrics), (totals / len(validation)).tolist(), strict=True)
         trained = self.trainer.weights()

@@ -18,21 +18,26 @@ from cnnspec.compiler.resolve import resolved_text
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
 from cnnspec.compiler.settings.reading import settings_text
-from cnnspec.compiler.settings.values import Augment, TrainSettings
+from cnnspec.compiler.settings.values import Augment, TrainSettings, is_cacheable
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.info import DatasetInfo, survey
 from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.samples import Array, Progress
-from cnnspec.errors import DataError, RunError
+from cnnspec.data.splits.dividing import fold_numbers
+from cnnspec.errors import DataError, RunError, UsageError
 from cnnspec.ir.program import Program
+from cnnspec.layers.linear import Dense
+from cnnspec.layers.registry import BUILT_IN
 from cnnspec.runtime.named_download import download
 from cnnspec.tasks.base import Task
 from cnnspec.tasks.binding import Binding
+from cnnspec.tasks.ridge import LARGEST_SYSTEM
 from cnnspec.text import byte_size, listed
-from cnnspec.training.recipe.defaults import Facts, complete, usual_shift
+from cnnspec.training.recipe.defaults import RIDGE, Facts, StartKind, complete, stages_to_tune, usual_shift
 from cnnspec.training.recipe.invariance import safe_augment
 from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
 from cnnspec.training.request import Request
+from cnnspec.training.start import Start, start_of, without_seen_tests
 
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
@@ -54,10 +59,16 @@ class Plan:
     safe_augment: Callable[[], Augment]
     """The changes that keep a sample's class."""
     notes: tuple[str, ...]
+    start: Start
 
     @property
     def has_recipe(self) -> bool:
         return self.asked.optimizer is None
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether its one epoch solves for the last layer, and takes no steps."""
+        return self.settings.optimizer == RIDGE
 
     @property
     def epochs(self) -> int:
@@ -73,7 +84,8 @@ class Plan:
 
     @property
     def identity(self) -> dict[str, Any]:
-        return record.identity(lower(self.network), self.dataset, self.settings, self.augment)
+        start = [each.sha256 for each in self.start.sources]
+        return record.identity(lower(self.network), self.dataset, self.settings, self.augment, start)
 
     @property
     def _written_augment(self) -> Augment | None:
@@ -89,7 +101,9 @@ class Plan:
 
     @cached_property
     def card(self) -> ModelCard:
-        return ModelCard.of(self.dataset, self.task, self.spec_text, self.scaling)
+        card = ModelCard.of(self.dataset, self.task, self.spec_text, self.scaling)
+        card = replace(card, pretrained=tuple(each._asdict() for each in self.start.sources))
+        return card.knowing(self.start.earlier) if self.start.earlier else card
 
     @cached_property
     def program(self) -> Program:
@@ -119,7 +133,8 @@ def survey_for(request: Request) -> DatasetInfo:
 def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, int]:
     """The network for this data, its task, and the largest batch that fits in memory."""
     header, binding = request.header(), Binding.of(found)
-    network = binding.check(request.spec, request.options, header.augment).require()
+    tune = None if header.train.optimizer else stages_to_tune(next(iter(found.counts.values())))
+    network = binding.check(request.spec, request.options._replace(tune=tune), header.augment).require()
     memory, single = usable_memory(), network.memory(1)
     largest = (memory - single) // (network.memory(2) - single) + 1
     # With an optimizer named, the batch is Keras's 32; the recipe can go as low as it must.
@@ -158,7 +173,9 @@ def make_plan(
     header, is_old = request.header(), request.began_in_format_1
     found = found or survey_for(request)
     network, task, largest_batch = check_against(request, found)
+    start = start_of(network, task.classes, weights_path := request.weights_path(header.train))
     dataset = dataset or load(found, task.encode(found), **load_options(request, network), progress=progress)
+    dataset = without_seen_tests(dataset, start.earlier) if start.earlier else dataset
     asked, program, train = header.train, lower(network), dataset.train
     if asked.early_stop and dataset.validation is None:
         raise DataError("`early_stop` needs validation data, and there are too few samples to set any aside")
@@ -180,16 +197,36 @@ def make_plan(
         safe_augment=tolerated,
         suits_unit_scaling=suits_unit or rescales,
         can_calibrate=is_old or (not obstacle and asked.calibration != "none"),
+        start=_kind_of_start(network, start),
+        has_fresh_layers=start.has_fresh_layers,
+        can_solve=_can_solve(network, len(train)),
     )
     settings, augment = complete(asked, header.augment, facts)
-    settings = replace(settings, data=_address(found, request), group=asked.group or dataset.group)
+    if settings.optimizer == RIDGE and not (
+        facts.can_solve and settings.epochs == 1 and is_cacheable(augment)
+    ):
+        raise UsageError(
+            "`ridge` solves, in one epoch, for a lone plain `dense` after frozen layers, with no augmentation but "
+            f"`flip` and at most {LARGEST_SYSTEM:,} samples or inputs; for anything else use `optimizer adamw`"
+        )
+    if settings.folds:
+        fold_numbers(dataset.for_folds, settings.folds, 0)  # It refuses too few groups.
+        if start.earlier and np.isin(dataset.for_folds.keys, start.earlier.seen["key"]).any():
+            raise UsageError("the weights that it starts from know these samples, so `folds` would flatter")
+    settings = replace(settings, data=data_address(found, request), group=asked.group or dataset.group)
+    settings = replace(settings, weights=weights_path and str(weights_path.resolve()))
     if is_old:
         settings = replace(settings, calibration=None, group=None)
     elif obstacle:
         settings = replace(settings, calibration=None)
     notes: list[str] = []
-    if rescales:
+    if _starts_with_backbone(network):
+        scaling, settings = _to_bytes(dataset), replace(settings, scaling=None)
+    elif rescales:
         scaling = None
+    elif start.earlier and start.earlier.scaling and not asked.scaling and _is_alike(start.earlier, dataset):
+        scaling, settings = start.earlier.scaling, replace(settings, scaling=None)
+        notes.append("The input is scaled as it was for the weights that the run starts from.")
     elif settings.scaling == "standard":
         scaling = standard_scaling(spread, dataset.value_scale, exact_offsets=not is_old)
         notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
@@ -209,8 +246,51 @@ def make_plan(
         scaling,
         1 / dataset.value_scale if has_white else spread.deviation.astype(np.float32),
         lambda: tolerated(usual_shift(side)) if side else Augment(),
-        (*dataset.notes, *notes),
+        (*dataset.notes, *start.notes, *notes),
+        start,
     )
+
+
+def _kind_of_start(network: Network, start: Start) -> StartKind:
+    if not any(node.trainable_params for node in network.layers if network.paths[node.name] in start.layers):
+        return "frozen" if start.weights else "fresh"
+    return "own" if start.earlier and not start.earlier.pretrained else "pretrained"
+
+
+def _can_solve(network: Network, samples: int) -> bool:
+    layers = list(network.layers)
+    while layers[-1].kind in ("softmax", "sigmoid", "log_softmax") and len(layers) > 1:
+        layers.pop()
+    *before, last = layers
+    while before and before[-1].kind == "dropout":  # It stands in for a penalty, which the solution has.
+        before.pop()
+    dense = last.layer
+    is_plain = isinstance(dense, Dense) and dense == Dense(units=dense.units, activation=dense.activation)
+    is_constant = not any(node.trainable_params or node.kind == "dropout" for node in before)
+    has_frozen = any(node.frozen and node.params for node in before)
+    is_built_in = all(type(node.layer) in BUILT_IN for node in before)
+    is_small = (
+        min(samples, last.input_shape[-1]) <= LARGEST_SYSTEM and last.input_shape[-1] <= 8 * LARGEST_SYSTEM
+    )
+    return is_plain and is_constant and has_frozen and is_built_in and is_small
+
+
+def _starts_with_backbone(network: Network) -> bool:
+    first = next(node for node in network.layers if node.kind == "rescale" or node.params)
+    return network.rescales_input and any(frame.keyword == "backbone" for frame in first.frames)
+
+
+def _to_bytes(dataset: Dataset) -> Scaling | None:
+    if dataset.encoding.peak is None:
+        raise DataError(
+            "a backbone takes pixels from black to white, and these values have no such range (standardised "
+            "ones, perhaps); give the plain pixels, or start the spec with a `rescale` to 0 to 255"
+        )
+    return None if dataset.encoding.peak == 255 else Scaling(255 * dataset.value_scale)
+
+
+def _is_alike(earlier: ModelCard, dataset: Dataset) -> bool:
+    return (earlier.input_shape[-1], earlier.value_scale) == (dataset.shape[-1], dataset.value_scale)
 
 
 def _format_1_augment(data_name: str, shift: int) -> Augment:
@@ -233,7 +313,7 @@ def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:
         yield "The values are too large, too small or too far from 0 as they are, so `scaling` is `standard`."
 
 
-def _address(found: DatasetInfo, request: Request) -> str | None:
+def data_address(found: DatasetInfo, request: Request) -> str | None:
     """How a spec in any folder names this data."""
     if found.name in CLASS_NAMES:
         return found.name

@@ -65,6 +65,12 @@ class LineReporter(Reporter):
     def note(self, text: str) -> None:
         self.say(text, "yellow")
 
+    def wrote(self, spec: str) -> None:
+        self.say(spec, "cyan")
+
+    def fold_ended(self, line: str) -> None:
+        self.say(line)
+
     def planned(self, plan: Plan) -> None:
         network, dataset = plan.network, plan.dataset
         samples = ", ".join(f"{count:,} {split}" for split, count in dataset.counts.items() if count)
@@ -100,6 +106,9 @@ class LineReporter(Reporter):
         self.close()
         if run.scores:
             self.show_classes(run.scores)
+        if folds := run.metrics.get("folds"):
+            self.say(run.trained.card.task.metrics[0].cross_validated(folds), "bold")
+        if run.scores:
             self.say(f"test {run.scores.summary()}, on {run.scores.samples:,} samples", "bold green")
         if run.folder:
             self.say(f"run folder: {run.folder}")

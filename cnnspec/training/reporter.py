@@ -29,6 +29,12 @@ class Reporter:
     def note(self, text: str) -> None:
         """Something the user should know."""
 
+    def wrote(self, spec: str) -> None:
+        """A spec was written for the data."""
+
+    def fold_ended(self, line: str) -> None:
+        """One fold of a cross-validation is scored."""
+
     def planned(self, plan: Plan) -> None:
         """The spec suits the data, and the settings are chosen."""
 

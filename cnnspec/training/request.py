@@ -68,6 +68,11 @@ class Request:
         augment = parse_augment(self.overrides["augment"]) if "augment" in self.overrides else header.augment
         return header._replace(train=settings, augment=augment)
 
+    def weights_path(self, settings: TrainSettings) -> Path | None:
+        """A flag is relative to the working folder, and the spec's own setting to the spec."""
+        folder = self.spec.folder if self.spec.folder and "weights" not in self.overrides else Path()
+        return None if settings.weights is None else folder / Path(settings.weights).expanduser()
+
     def data_source(self, settings: TrainSettings) -> Any:
         if self.data is not None:
             return self.data

@@ -38,13 +38,17 @@ def train_on_host(
         # Only now, with everything checked, is the framework loaded.
         device = load_device(reporter)
         from cnnspec.training.finish import finish
+        from cnnspec.training.folds import cross_validate
         from cnnspec.training.loop import TrainingLoop
 
         plan = begin(plan, request, folder, device, group)
         if group.from_leader(bool(folder and folder.is_finished)):
             reporter.note("This run is already finished.")
             return open_run(folder.path) if folder else None
-        loop = TrainingLoop(plan, device, options.optimize)
+        folds = None
+        if plan.settings.folds:
+            folds = cross_validate(plan, device, options.optimize, reporter, folder, group)
+        loop = TrainingLoop(plan, device, options.optimize, reporter.reading)
         with closing(loop.trainer):
             reporter.compiled(plan, device.description, loop.trainer.notes)
             loop.resume(folder, group)
@@ -54,7 +58,7 @@ def train_on_host(
                 reporter.note("No epoch was finished in this folder, so the run starts from the beginning.")
             _train_or_save(loop, folder, options, reporter, group)
         with group.together():
-            return finish(loop, folder, reporter) if group.leads else None
+            return finish(loop, folder, reporter, folds) if group.leads else None
 
 
 def load_device(reporter: Reporter) -> "Device":
@@ -112,5 +116,5 @@ def _train_or_save(
             way_on = f" To go on, repeat the command with `--resume --out {folder.path}`." * is_interrupt
             reporter.note(f"Stopped. {folder.path / MODEL} holds {kept}.{way_on}")
         if is_interrupt:
-            raise Interrupted(loop.trainer.model_with(best), loop.history) from None
+            raise Interrupted(loop.model_with(best), loop.history) from None
         raise

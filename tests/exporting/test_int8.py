@@ -43,7 +43,7 @@ def test_the_command_reports_both_models_and_the_file_stands_alone(digits, tmp_p
 
 
 def test_the_score_is_that_of_the_runs_own_validation_split(digits, tmp_path):
-    done = cnnspec.export(digits, tmp_path / "small.onnx", int8=True, any_size=True)
+    done = cnnspec.export(digits, tmp_path / "small.onnx", int8=True)
     assert done.comparison.float32.score == pytest.approx(digits.history[-1]["val_accuracy"])
     assert f"scored on {digits.metrics['samples']['validation']} samples" in done.notes[-1]
 
@@ -68,6 +68,18 @@ def test_a_file_that_loses_too_much_is_refused(digits, tmp_path):
     with pytest.raises(ExportError, match=r"loses more than 1 point.*ONNX"):
         cnnspec.export(with_wide_range(digits, 3000), tmp_path / "small.tflite", int8=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_any_size_is_refused_where_a_byte_is_not_a_share_of_255(digits, tmp_path):
+    with pytest.raises(cnnspec.UsageError, match="other values"):
+        cnnspec.export(digits, tmp_path / "any.onnx", any_size=True)
+
+
+def test_with_any_size_and_never_over_the_data(run, data, tmp_path):
+    path = cnnspec.export(run, tmp_path / "small.onnx", int8=True, any_size=True).path
+    assert cnnspec.evaluate(path, data).accuracy >= run.test_accuracy - 0.02
+    with pytest.raises(cnnspec.UsageError, match="would overwrite"):
+        cnnspec.export(run, data, to="onnx", int8=True)
 
 
 def test_a_run_on_arrays_is_given_them_again(data, tmp_path):

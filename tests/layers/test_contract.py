@@ -1,12 +1,15 @@
 """Every layer kind's examples go through the same checks against real Keras."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 
 import cnnspec
-from cnnspec.compiler.lower import lower
+from cnnspec.compiler.lower import lower, weight_paths
 from cnnspec.layers.activations import ACTIVATION
 from cnnspec.layers.registry import BUILT_IN
+from cnnspec.runtime.build import weights_of
 from cnnspec.runtime.framework import keras
 from tests.onnx_backend.running import assert_onnx_equals_keras
 
@@ -29,6 +32,7 @@ def test_shapes_and_weights_equal_keras(kind, text):
     assert [(w.name, tuple(w.shape), w.trainable) for layer in built for w in layer.weights] == [
         (name, shape, trainable) for node in network.layers for name, shape, trainable in node.weights
     ]
+    assert {*chain(*weight_paths(network).values())} == set(weights_of(model, lower(network)))
     assert model.count_params() == network.total_params
     assert all(type(layer).__module__.startswith("keras.") for layer in built)
     assert model(np.ones((2, *network.input_shape), "float32")).shape == (2, *network.output_shape)

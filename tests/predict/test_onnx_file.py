@@ -51,13 +51,14 @@ def test_an_older_runs_weights_are_read_as_keras_reads_them(name):
 def test_onnx_runtime_agrees_with_keras(trained, count):
     samples = np.random.default_rng(0).integers(0, 256, (count, 8, 8, 3), np.uint8)
     model = cnnspec.open_model(trained.run.folder)
-    fast, plain = (np.concatenate(list(Predictor(model, k).outputs([samples], count))) for k in (False, True))
+    fast = np.concatenate(list(Predictor(model).outputs([samples], count)))
+    plain = model.keras_model(samples.astype("float32"))
     np.testing.assert_allclose(fast, plain, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("any_size", [False, True])
 def test_the_file_alone_gives_the_runs_answers(trained, any_size, tmp_path):
-    path = cnnspec.export(trained.run.folder, tmp_path / "alone.onnx", any_size=any_size).path
+    path = cnnspec.export(trained.run.folder, tmp_path / "alone.bin", to="onnx", any_size=any_size).path
     assert cnnspec.predict(path, trained.paths) == cnnspec.predict(trained.run, trained.paths)
     assert (
         cnnspec.evaluate(path, trained.data).to_json()
@@ -75,6 +76,7 @@ def test_a_file_that_lists_few_samples_still_scores_only_unseen_ones(tmp_path):
     alone = cnnspec.evaluate(file := run.folder / "model.onnx", data)
     assert (alone.split, alone.accuracy, alone.samples) == ("held-out", run.test_accuracy, run.scores.samples)
     said = " ".join(cnnspec.evaluate(file, (data[0][:100], labels[:100])).notes)
+    assert cnnspec.evaluate(file, (data[0][:500], labels[:500])).split == "all"
     assert "trained on some of these" in said and "lists 100 of its" in said
 
 
@@ -103,6 +105,8 @@ def test_a_file_from_elsewhere_is_named_as_such(trained, tmp_path):
     shutil.copy(FORMAT_1 / "finished/model.keras", folder)
     with pytest.raises(cnnspec.RunError, match="another model"):
         cnnspec.predict(folder, trained.paths[0])
+    (folder / "model.onnx").unlink()
+    assert cnnspec.evaluate(folder, "digits").loss == cnnspec.evaluate(FORMAT_1 / "finished", "digits").loss
 
 
 @pytest.mark.parametrize("call", [("GaussianNoise", {"stddev": 0.1}), ("UnitNormalization", {})])

@@ -14,7 +14,7 @@ from cnnspec.compiler.spec import Options, Spec, read_spec
 from cnnspec.ir.graph import Output
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Source, Span
-from cnnspec.language.syntax import Name, Option, Statement
+from cnnspec.language.syntax import Name, Option, Statement, every_statement
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Concat
 from cnnspec.layers.parameters import signature_of
@@ -26,11 +26,6 @@ RunBody = Callable[[Walk, Sequence[Statement], Scope], None]
 def has_backbone(statements: Sequence[Statement]) -> bool:
     """Whether a spec has the statement, rather than a block or constant of its own by that name."""
 
-    def everything(statements: Sequence[Statement]) -> Iterator[Statement]:
-        for statement in statements:
-            yield statement
-            yield from everything(statement.body or ())
-
     def defined(statement: Statement) -> str:
         first = (
             statement.arguments[0] if statement.keyword in ("block", "let") and statement.arguments else None
@@ -38,8 +33,10 @@ def has_backbone(statements: Sequence[Statement]) -> bool:
         name = first.key if isinstance(first, Option) else getattr(first, "callee", first)
         return name.text if isinstance(name, Name) else ""
 
-    own = set(map(defined, everything(statements)))
-    return any(s.keyword == "backbone" and s.head and s.head.text not in own for s in everything(statements))
+    own = set(map(defined, every_statement(statements)))
+    return any(
+        s.keyword == "backbone" and s.head and s.head.text not in own for s in every_statement(statements)
+    )
 
 
 @cache
@@ -73,7 +70,7 @@ def add_backbone(walk: Walk, statement: Statement, scope: Scope, run: RunBody) -
         raise Mistake("needs-map", message, help=help)
     inner, graph = walk.apart(spec, Options()), walk.graph
     how = "" if tuned == len(stages) else f" tune={tuned}" if tuned else " frozen"
-    use = BackboneUse(options, header, len(stages), [])
+    use = BackboneUse(options, header, bound.spans, len(stages), [])
     with walk.inside("backbone", options.name + how, header):
         if source.shape[-1] == 1:
             source = graph.add(Concat(), [source] * 3, header, inserted="grey")

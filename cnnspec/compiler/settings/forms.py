@@ -87,6 +87,7 @@ OPTIMIZERS = {
     "muon": _options(
         lr=POSITIVE, momentum=SHARE, adam_lr=POSITIVE, weight_decay=NON_NEGATIVE, steps=whole(1, 100)
     ),
+    "ridge": _options(),
 }
 
 SCHEDULES = {
@@ -113,12 +114,16 @@ TRAIN_FORMS = _named(
     data=_single(TEXT, "a data set's name, or a path"),
     group=_single(TEXT, "the column whose samples stay on one side of each split, or none"),
     value_range=_single(POSITIVE, "the value that stands for white in the data, such as 4095"),
+    weights=_single(TEXT, "a run, or a .keras, .h5 or .safetensors file, to start from"),
     epochs=_single(whole(1, 10**6), "passes over the training data"),
     batch=_single(whole(1, 10**9), "samples in a step"),
     optimizer=Form("an optimizer and its options: adam lr=1e-3", choices=OPTIMIZERS),
     schedule=Form("how the learning rate changes: cosine warmup=0.1", choices=SCHEDULES),
+    head_epochs=_single(whole(0, 10**6), "epochs in which the fresh layers are first fitted alone"),
+    tune_rate=_single(POSITIVE, "the factor on the learning rate of weights that are trained already"),
     early_stop=Form("stop when validation stops improving: patience=5", _EARLY_STOP, EarlyStop),
     validation=_single(SHARE, "the share of the training data kept for validation"),
+    folds=_single(whole(2, 100), "also cross-validate, in so many folds"),
     seed=_single(whole(0, 2**32 - 1), "fixes the weights, the order and the splits"),
     label_smoothing=_single(SHARE, "the share of each label spread over all classes"),
     calibration=_single(choice("temperature", "none"), "match confidence to accuracy: temperature or none"),

@@ -20,7 +20,11 @@ from cnnspec.text import quoted, quoted_list
 
 FORMS = {"train": TRAIN_FORMS, "augment": AUGMENT_FORMS}
 
-_AS_WRITTEN = {"data": ("path", "cifar10"), "group": ("heading", "patient_id")}
+_AS_WRITTEN = {
+    "data": ("path", "cifar10"),
+    "group": ("heading", "patient_id"),
+    "weights": ("path", '"runs/net-1"'),
+}
 _RESPELLED = {
     "batch_size": "batch",
     "dataset": "data",

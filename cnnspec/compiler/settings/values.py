@@ -1,7 +1,7 @@
 """What `train { }` and `augment { }` say. A setting that is None was not given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 CHOICE_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
@@ -36,12 +36,16 @@ class TrainSettings:
     data: str | None = None
     group: str | None = None
     value_range: float | None = None
+    weights: str | None = None
     epochs: int | None = None
     batch: int | None = None
     optimizer: Choice | None = None
     schedule: Choice | None = None
+    head_epochs: int | None = None
+    tune_rate: float | None = None
     early_stop: EarlyStop | None = None
     validation: float | None = None
+    folds: int | None = None
     seed: int | None = None
     label_smoothing: float | None = None
     calibration: Literal["temperature", "none"] | None = None
@@ -62,6 +66,11 @@ class Augment:
     brightness: float = 0.0
     contrast: float = 0.0
     noise: float = 0.0
+
+
+def is_cacheable(augment: Augment | None) -> bool:
+    """Whether it gives only a few views of a sample, as flips do."""
+    return replace(augment or Augment(), flip=None) == Augment()
 
 
 def as_json(value: Any) -> Any:

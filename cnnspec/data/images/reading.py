@@ -100,10 +100,15 @@ def header_size(path: Path) -> Shape | None:
         return None
 
 
+def header_sizes(files: ImageFiles) -> Array:
+    """Of some files from all over the list."""
+    looked_at = files.names[:: math.ceil(len(files) / _LOOKED_AT)]
+    return np.array([size for name in looked_at if (size := header_size(files.root / name))])
+
+
 def usual_shape(files: ImageFiles) -> Shape:
     """The images' own shape if they agree on a small one, else a square that suits photos."""
-    looked_at = files.names[:: math.ceil(len(files) / _LOOKED_AT)]
-    sizes = np.array([size for name in looked_at if (size := header_size(files.root / name))])
+    sizes = header_sizes(files)
     if not len(sizes):
         return (_PHOTO_SIDE, _PHOTO_SIDE, 3)
     channels = int(sizes[:, 2].max())

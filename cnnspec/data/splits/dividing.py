@@ -4,6 +4,7 @@ import numpy as np
 
 from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
+from cnnspec.errors import DataError
 
 TEST_SHARE = 0.15
 MOST_HELD_OUT = 10_000
@@ -28,6 +29,25 @@ def divide(split: Split, share: float, seed: int | None, by_first_label: bool = 
         if not by_first_label and aside[own := labels == label].all():
             aside &= groups != groups[own][ranks[own].argmax()]
     return split.subset(~aside), split.subset(aside)
+
+
+def fold_numbers(split: Split, count: int, seed: int) -> Array:
+    """Each sample's fold. A group stays together, and goes where its class is scarcest."""
+    by_rank = np.argsort(shuffled_ranks(split.keys, seed), kind="stable")
+    _, first, group_of, sizes = np.unique(
+        split.groups[by_rank], return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(first) < count:
+        raise DataError(f"{count} folds need as many unrelated samples or groups, and there are {len(first)}")
+    labels, chosen = split.strata[by_rank][first], np.empty(len(first), int)
+    filled, totals = np.zeros((labels.max() + 1, count), int), np.zeros(count, int)
+    for group in np.lexsort((first, -sizes)).tolist():
+        fold = chosen[group] = np.lexsort((totals, filled[labels[group]]))[0]
+        filled[labels[group], fold] += sizes[group]
+        totals[fold] += sizes[group]
+    numbers = np.empty(len(split), int)
+    numbers[by_rank] = chosen[group_of]
+    return numbers
 
 
 def shuffled_ranks(keys: Array, seed: int) -> Array:

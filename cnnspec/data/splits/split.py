@@ -16,6 +16,7 @@ from cnnspec.shapes import Shape
 # Enough for a mean and a deviation that are good to a percent or so.
 _MEASURED_SAMPLES = 2000
 _MEASURED_VALUES = 4_000_000
+_FOR_EACH_SAMPLE = ("targets", "strata", "positions", "factors", "groups")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +81,12 @@ class Split:
         return self.samples.name(int(self.positions[index]))
 
     def subset(self, mask: Array) -> "Split":
-        own = {
-            name: getattr(self, name)[mask]
-            for name in ("targets", "strata", "positions", "factors", "groups")
-        }
-        return replace(self, **own)
+        return replace(self, **{name: getattr(self, name)[mask] for name in _FOR_EACH_SAMPLE})
+
+    def joined(self, other: "Split") -> "Split":
+        """With the samples of another split of the same storage."""
+        pairs = {name: (getattr(self, name), getattr(other, name)) for name in _FOR_EACH_SAMPLE}
+        return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
 
 
 def scaled(rows: Array, factors: Array) -> Array:

@@ -31,6 +31,8 @@ def score_weights(program: Program) -> list[str]:
         if activation not in _PROPORTIONAL_ACTIVATIONS and (readers[name] or activation not in _ENDINGS):
             return []
         if _has_output_weights(step):
+            if step.frozen:
+                return []
             found += (f"{step.path}/{weight}" for weight in _SCALED_WEIGHTS)
         elif _is_proportional(step):
             waiting += step.inputs

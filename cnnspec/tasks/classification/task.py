@@ -11,6 +11,7 @@ import numpy as np
 
 from cnnspec.tasks.classification.calibration import score_factor, score_weights
 from cnnspec.tasks.classification.labels import class_targets
+from cnnspec.tasks.classification.linear_head import solve_head
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores, margin
 from cnnspec.tasks.metric import Metric
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from cnnspec.ir.program import Program
     from cnnspec.language.diagnostics import Diagnostic
     from cnnspec.tasks.base import Findings, RunSummary
+    from cnnspec.tasks.ridge import Linear
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Classification:
         # Joining the batches would hold every probability twice.
         rows = chain.from_iterable(map(self._probabilities, outputs))
         return np.fromiter(rows, np.dtype((np.float32, (len(self.classes),))))
+
+    def solve_head(self, views: Sequence[Array], targets: Array, weights: Array, units: int) -> Linear:
+        return solve_head(views, targets, weights, len(self.classes), units)
 
     def can_calibrate(self, program: Program) -> bool:
         return bool(score_weights(program))

@@ -6,8 +6,9 @@ A spec that names an optimizer gets Keras's defaults and nothing else. One that 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil
+from typing import Literal
 
-from cnnspec.compiler.settings.values import Augment, Choice, TrainSettings
+from cnnspec.compiler.settings.values import Augment, Choice, TrainSettings, is_cacheable
 
 PLAIN = TrainSettings(
     epochs=10,
@@ -21,7 +22,16 @@ PLAIN = TrainSettings(
     precision="float32",
 )
 
+SCHEDULE = Choice("linear", {"warmup": 0.05})
+HEAD_OPTIMIZER = Choice("adamw", {"lr": 0.001, "weight_decay": 0.01})
+RIDGE = Choice("ridge")
+
+StartKind = Literal["fresh", "frozen", "pretrained", "own"]
+"""Of the weights that are trained already: there are none; none train; they are others'; they are a run's."""
+
 _FEWEST_STEPS = 500
+_OF_STEPS = ("epochs", "schedule", "early_stop", "head_epochs", "label_smoothing")
+_FEWEST_TO_TUNE, _MOST_TO_SOLVE = 500, 10_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,10 @@ class Facts:
     """Which of a flip and a shift of so many pixels keep a sample's class."""
     suits_unit_scaling: bool
     can_calibrate: bool
+    start: StartKind = "fresh"
+    has_fresh_layers: bool = True
+    can_solve: bool = False
+    """Whether all that trains is one dense layer after frozen ones."""
 
 
 def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
@@ -48,7 +62,10 @@ def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
 def complete(settings: TrainSettings, augment: Augment | None, facts: Facts) -> tuple[TrainSettings, Augment]:
     if settings.optimizer is not None:
         plain = PLAIN if facts.suits_unit_scaling else replace(PLAIN, scaling="standard")
+        plain = replace(plain, epochs=1) if settings.optimizer == RIDGE else plain
         return filled(settings, plain), augment or Augment()
+    if facts.start in ("frozen", "pretrained"):
+        return _for_transfer(settings, augment, facts)
     epochs = settings.epochs or min(max(ceil(30_000 / facts.samples), 10), 50)
     batch = settings.batch or _batch(facts.samples * epochs, facts.largest_batch)
     steps = epochs * ceil(facts.samples / batch)
@@ -56,7 +73,9 @@ def complete(settings: TrainSettings, augment: Augment | None, facts: Facts) -> 
         epochs=epochs,
         batch=batch,
         optimizer=_optimizer(batch, steps),
-        schedule=Choice("linear", {"warmup": 0.05}),
+        schedule=SCHEDULE,
+        tune_rate=0.25 if facts.start == "own" else None,
+        head_epochs=_head_epochs(facts) if facts.start == "own" else None,
         # Smoothing holds confidence down, so it is used only where calibration can undo that.
         label_smoothing=0.1 if facts.can_calibrate else 0.0,
         calibration="temperature" if facts.can_calibrate else None,
@@ -65,6 +84,40 @@ def complete(settings: TrainSettings, augment: Augment | None, facts: Facts) -> 
         bn_momentum=0.9 if facts.has_batch_norm else None,
     )
     return filled(settings, filled(recipe, PLAIN)), _augment(facts, epochs) if augment is None else augment
+
+
+def stages_to_tune(samples: int) -> int:
+    """Of a backbone that does not say. On few samples, tuning only memorizes them."""
+    return int(samples >= _FEWEST_TO_TUNE)
+
+
+def _for_transfer(
+    settings: TrainSettings, augment: Augment | None, facts: Facts
+) -> tuple[TrainSettings, Augment]:
+    """Weights that are good already want few, short steps; a lone dense layer wants none."""
+    common = replace(PLAIN, calibration="temperature" if facts.can_calibrate else None)
+    common = common if facts.suits_unit_scaling else replace(common, scaling="standard")
+    asks_for_steps = any(getattr(settings, name) is not None for name in _OF_STEPS)
+    if facts.can_solve and facts.samples <= _MOST_TO_SOLVE and not asks_for_steps and is_cacheable(augment):
+        return filled(settings, replace(common, optimizer=RIDGE, epochs=1)), augment or Augment()
+    is_tuned = facts.start == "pretrained"
+    recipe = TrainSettings(
+        epochs=4 if is_tuned else 10,
+        batch=min(32, facts.largest_batch),
+        optimizer=HEAD_OPTIMIZER,
+        schedule=SCHEDULE,
+        head_epochs=_head_epochs(facts),
+        tune_rate=0.3 if is_tuned else None,
+        label_smoothing=0.1 if facts.can_calibrate else 0.0,
+        bn_momentum=0.9 if facts.has_batch_norm else None,
+    )
+    if augment is None:
+        augment = Augment(facts.safe_augment(0).flip) if is_tuned and facts.side else Augment()
+    return filled(settings, filled(recipe, common)), augment
+
+
+def _head_epochs(facts: Facts) -> int | None:
+    return min(max(ceil(15_000 / facts.samples), 2), 50) if facts.has_fresh_layers else None
 
 
 def _batch(passes: int, largest: int) -> int:

@@ -1,0 +1,152 @@
+"""Chooses the spec. Without a time, the choice follows from the data and the number of cores alone."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from math import sqrt
+from pathlib import Path
+
+import numpy as np
+
+from cnnspec.compiler.check import as_spec, check
+from cnnspec.compiler.editing import format_text
+from cnnspec.data.images.reading import header_sizes
+from cnnspec.data.info import DatasetInfo
+from cnnspec.data.parallel import usable_cores
+from cnnspec.data.samples import ImageFiles, Progress
+from cnnspec.data.values import fits_bytes, ranges_of
+from cnnspec.language.literals import write_value
+from cnnspec.runtime.startup import expects_gpu
+from cnnspec.shapes import Shape
+from cnnspec.tasks.binding import TINY_SIDE
+from cnnspec.training.auto.specs import Pretrained, from_scratch, why_from_scratch
+from cnnspec.training.plan import data_address, make_plan, survey_for
+from cnnspec.training.request import Request
+
+_BEST, _QUICK = "convnext_tiny", "mobilenetv3_large"
+_LADDER = (
+    *(Pretrained(_QUICK, side) for side in (64, 96, 128, 160, 192, 224, 256)),
+    *(Pretrained(_BEST, side) for side in (96, 128, 160, 192, 224, 256, 288)),
+    *(Pretrained(_BEST, side, flips=True) for side in (256, 288, 320)),
+)
+"""From the quickest to the best."""
+_FEW_PHOTOS = 1000
+_WIDTHS = (8, 16, 32, 48, 64)
+_USUAL_WIDTH, _GOOD_EPOCHS, _MOST_EPOCHS = 32, 12, 1000
+_MACS_A_SECOND = {False: 8e9, True: 3e12}
+"""Of training, for each core or for a GPU. They only pick a width; the epochs come from a measurement."""
+_USUAL_MACS_A_CORE = 4e11
+_STARTING_SECONDS = 5
+_SAVING_SECONDS = {_QUICK: 5, _BEST: 9, None: 3}
+_DECODING_SECONDS_A_PIXEL = 12e-9
+
+
+def written_spec(request: Request, seconds: float | None, started: float | None, progress: Progress) -> str:
+    """For the request's data and settings. The run is to end `seconds` after `started`, by `time.time`.
+
+    With no `started`, it is a later process's.
+    """
+    found = survey_for(request)
+
+    def remaining() -> float:
+        return (seconds or 0) - (time.time() - started if started else _STARTING_SECONDS)
+
+    left = remaining if seconds else None
+    sides = _photo_sides(found)
+    shape, settings = request.options.input or found.shape, list[str]()
+    if address := data_address(found, request):
+        settings.append(f"data {write_value(address)}")
+    if (
+        sides
+        and max(sides) > TINY_SIDE
+        and ((len(shape) == 3 and shape[-1] in (1, 3)) or not request.options.input)
+    ):
+        choice, why = _timed_backbone(found, sides, left) if left else _usual_backbone(found, sides)
+        text = choice.text(why)
+        if request.options.input:
+            text = f"input {write_value(shape)}\n" + text.partition("\n")[2]
+    else:
+        why = why_from_scratch(shape, is_tiny=bool(sides))
+        text = from_scratch(shape, _width(shape, found, left), why)
+        if left and "epochs" not in request.overrides:
+            epochs = _timed_epochs(replace(request, spec=as_spec(text)), found, left, progress)
+            settings.append(f"epochs {epochs}  # As many as fit in the time, on this machine.")
+    lines = "".join(f"  {line}\n" for line in settings)
+    top = f"# Written by cnnspec for {Path(found.name).name!r}. The recipe fills in the other settings.\n"
+    return format_text(top + text + f"\ntrain {{\n{lines}}}\n" * bool(lines))
+
+
+def _photo_sides(found: DatasetInfo) -> tuple[float, float] | None:
+    """The usual height and width, if the samples are pictures from black to white."""
+    first, shape = next(iter(found.samples.values())), found.shape
+    if isinstance(first, ImageFiles):
+        height, width = np.median(sizes, axis=0)[:2] if len(sizes := header_sizes(first)) else shape[:2]
+        return height, width
+    if len(shape) != 3 or shape[-1] not in (1, 3, 4):
+        return None
+    ranges = ranges_of(next(first.chunks()))
+    is_plain = fits_bytes(ranges).all() or (ranges["low"].min() >= 0 and 0.5 < ranges["high"].max() <= 1)
+    return (shape[0], shape[1]) if is_plain else None
+
+
+def _largest_side(sides: tuple[float, float]) -> int:
+    """Enlarging a small picture helps a backbone, up to a point."""
+    return max(128, 32 * round(2 * sqrt(sides[0] * sides[1]) / 32))
+
+
+def _usual_backbone(found: DatasetInfo, sides: tuple[float, float]) -> tuple[Pretrained, str]:
+    cores = usable_cores()
+    if expects_gpu() or cores >= 4 or sum(found.counts.values()) <= _FEW_PHOTOS:
+        side, why = 224, "The size that the backbone was trained at."
+    else:
+        side, why = 192 if cores > 1 else 160, "A little under the backbone's 224, since there are few cores."
+    if side > _largest_side(sides):
+        side, why = _largest_side(sides), "The pictures are small, so a larger input would add nothing."
+    return Pretrained(_BEST, side), why
+
+
+def _timed_backbone(
+    found: DatasetInfo, sides: tuple[float, float], left: Callable[[], float]
+) -> tuple[Pretrained, str]:
+    from cnnspec.runtime.backends.device import find_device
+    from cnnspec.training.auto.timing import seconds_a_pixel
+
+    on_gpu, samples = find_device().is_gpu, sum(found.counts.values())
+    decoding = samples * (sides[0] * sides[1] * _DECODING_SECONDS_A_PIXEL + 3e-3) / usable_cores()
+
+    def fits(choice: Pretrained) -> bool:
+        fixed = decoding + _SAVING_SECONDS[choice.backbone]
+        if fixed > left():
+            return False
+        passes = samples + choice.flips * next(iter(found.counts.values()))
+        # The choices are some way apart, so the nearest may be a little over.
+        return fixed + passes * choice.side**2 * seconds_a_pixel(choice.backbone, on_gpu) <= 1.1 * left()
+
+    ladder = [choice for choice in _LADDER if choice.side <= _largest_side(sides)]
+    choice = next(filter(fits, reversed(ladder)), None)
+    if choice is None:
+        return ladder[0], "The quickest choice, though even that needs more than the time."
+    if choice is ladder[-1]:
+        return choice, "More time would not buy a better model, so the run may end early."
+    return choice, "The largest that fits in the time, on this machine."
+
+
+def _width(shape: Shape, found: DatasetInfo, left: Callable[[], float] | None) -> int:
+    """The widest that leaves time for enough epochs."""
+    samples, on_gpu = next(iter(found.counts.values())), expects_gpu()
+    speed = _MACS_A_SECOND[on_gpu] * (1 if on_gpu else usable_cores())
+    macs = left() * speed if left else _USUAL_MACS_A_CORE * speed / _MACS_A_SECOND[False]
+    widths = [width for width in _WIDTHS if left or width <= _USUAL_WIDTH]
+    costs = {width: check(from_scratch(shape, width, "")).require().macs for width in widths}
+    return max((w for w, cost in costs.items() if cost * samples * _GOOD_EPOCHS <= macs), default=widths[0])
+
+
+def _timed_epochs(request: Request, found: DatasetInfo, left: Callable[[], float], progress: Progress) -> int:
+    from cnnspec.runtime.backends.device import find_device
+    from cnnspec.training.auto.timing import epoch_seconds
+
+    before = time.time()
+    plan = make_plan(request.under({"epochs": str(_GOOD_EPOCHS)}), progress, found)
+    planning = time.time() - before
+    setting_up, epoch = epoch_seconds(plan, find_device())
+    return min(max(1, round((left() - planning - setting_up - _SAVING_SECONDS[None]) / epoch)), _MOST_EPOCHS)

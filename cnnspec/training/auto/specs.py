@@ -1,0 +1,62 @@
+"""The text of the specs that cnnspec writes, with a comment on each choice."""
+
+from math import prod
+from typing import NamedTuple
+
+from cnnspec.shapes import Shape, format_shape
+
+_KINDS = {2: "signals", 3: "pictures", 4: "volumes"}
+_WIDEST = 8
+"""As a multiple of the first stage's width."""
+
+
+class Pretrained(NamedTuple):
+    backbone: str
+    side: int
+    flips: bool = False
+
+    def text(self, why: str) -> str:
+        early = "".join(f"  branch {{ from stride{n}; pool global avg }}\n" for n in (16, 8, 4))
+        return (
+            f"input {self.side}x{self.side}x3  # {why}\n\n"
+            "# Pretrained features beat training from scratch on photos. Frozen, they are computed once.\n"
+            f"backbone {self.backbone} frozen\n\n"
+            "# The last scale knows objects, and the earlier ones know textures and colours.\n"
+            "concat {\n  branch { pool global avg }\n"
+            f"{early}}}\n"
+            "dense classes softmax\n"
+        ) + "\naugment { flip }  # There is time for each photo's mirror image.\n" * self.flips
+
+
+def from_scratch(shape: Shape, width: int, why: str) -> str:
+    """`width` is the first stage's."""
+    top = f"input {format_shape(shape)}  # The data's own shape.\n\n# {why}\n"
+    if len(shape) == 1:
+        return top + f"repeat 2 {{ dense {8 * width} bn relu; dropout 0.1 }}\ndense classes softmax\n"
+    sides, lines = list(shape[:-1]), list[str]()
+    kernel, step = (7, 4) if len(sides) == 1 else (3, 2)
+    # The last map keeps a few positions, so that each still sees only part of the sample.
+    while not lines or (max(sides) >= 2 * step and len(lines) < 6):
+        pool = [step if side >= 2 * step else 1 for side in sides]
+        sides = [side // each for side, each in zip(sides, pool, strict=True)]
+        size = format_shape(pool[:1] if len(set(pool)) == 1 else pool)
+        pooling = f"; pool max {size}" if max(pool) > 1 else ""
+        filters = width * min(2 ** len(lines), _WIDEST)
+        lines.append(
+            f"conv {filters} {kernel} same bn relu{pooling}; residual {{ conv {filters} {kernel} same bn relu }}"
+        )
+    ending = "pool global avg" if len(shape) == 2 or prod(sides) > 64 else "dropout 0.2"
+    return top + "\n".join(lines) + f"\n{ending}\ndense classes softmax\n"
+
+
+def why_from_scratch(shape: Shape, is_tiny: bool) -> str:
+    if len(shape) == 1:
+        return "The samples have no sides to convolve, so the layers are dense."
+    kind = (
+        "pictures this small"
+        if is_tiny
+        else "such channels or values"
+        if len(shape) == 3
+        else _KINDS[len(shape)]
+    )
+    return f"From scratch, since networks that were pretrained on photos do not suit {kind}."
