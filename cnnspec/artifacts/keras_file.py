@@ -2,13 +2,10 @@
 
 import json
 import os
-import re
 import shutil
 import zipfile
-from collections import Counter
-from io import BytesIO
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -67,25 +64,10 @@ def read_card(path: Path) -> ModelCard:
 
 def layer_weights(path: Path) -> dict[str, list[Array]]:
     """Each layer's weights, in Keras's order, by its name. Raises ValueError if they cannot be read."""
-    import h5py
+    from cnnspec.importing.saved_weights import saved_layers
 
     try:
-        with zipfile.ZipFile(path) as archive, h5py.File(BytesIO(archive.read("model.weights.h5"))) as saved:
-            return _weights_in(json.loads(archive.read("config.json")), saved)
-    except (LookupError, TypeError, OSError, zipfile.BadZipFile) as error:
+        layers = saved_layers(path)
+    except CnnspecError as error:
         raise ValueError(error) from error
-
-
-def _weights_in(model: dict[str, Any], saved: Any) -> dict[str, list[Array]]:
-    found, counts = dict[str, list[Array]](), Counter[str]()
-    for layer in model["config"]["layers"]:
-        # Keras files a layer under its class's name, with a number from the second on.
-        kind = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", layer["class_name"]).lower()
-        group = saved["layers"].get(f"{kind}_{counts[kind]}" if counts[kind] else kind, {})
-        counts[kind] += 1
-        if "layers" in layer["config"]:
-            found |= _weights_in(layer, group)
-        else:
-            own = group.get("vars", {})
-            found[layer["config"]["name"]] = [np.asarray(own[str(index)]) for index in range(len(own))]
-    return found
+    return defaultdict(list, {layer.name.rpartition("/")[2]: layer.arrays for layer in layers})

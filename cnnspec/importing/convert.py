@@ -8,6 +8,7 @@ from cnnspec.compiler.check import check
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.spec import ShapeLike, read_options
 from cnnspec.importing.folding import folded
+from cnnspec.importing.freezing import with_frozen
 from cnnspec.importing.fusing import fused, in_order
 from cnnspec.importing.keras_graph import INPUT, KerasGraph
 from cnnspec.importing.sources import ModelError, architecture
@@ -23,8 +24,8 @@ def from_keras(model: Any, *, input: ShapeLike | None = None) -> Network:
     """Imports the architecture of a Keras model. `copy_weights` carries the weights over.
 
     Args:
-        model: A Sequential or Functional model from Keras 2 or 3, the path of its `.keras`, `.h5` or JSON
-            file or of a run folder, or the text of `model.to_json()`.
+        model: A Sequential or Functional model from Keras 2 or 3, the path of its `.keras`, `.h5`, TF.js
+            or JSON file or of a run folder, or the text of `model.to_json()`.
         input: The shape of one sample, such as `"224x224x3"`, for a model whose input has open sides.
 
     Returns:
@@ -45,7 +46,7 @@ def network_of(saved: dict[str, Any], input: ShapeLike | None = None) -> Network
     with reading_an_architecture():
         translation = Translation(KerasGraph(saved), shape)
         layers = fused(translation.layers, translation.output)
-        paragraphs = folded(structured(layers, translation.input_shape))
+        paragraphs = folded(with_frozen(structured(layers, translation.input_shape)))
     top = ["# Imported from Keras: the layers, without weights or `compile` settings."]
     top += [*(f"# {note}" for note in translation.notes), f"input {format_shape(translation.input_shape)}"]
     if translation.augment:
@@ -75,12 +76,12 @@ def reading_an_architecture() -> Iterator[None]:
 def _imported(network: Network) -> list[ImportedLayer]:
     indices = {program.INPUT: INPUT} | {node.name: index for index, node in enumerate(network.layers)}
     layers = [
-        ImportedLayer(node.layer, tuple(indices[name] for name in node.inputs), node.input_shape)
+        ImportedLayer(node.layer, tuple(indices[name] for name in node.inputs), node.input_shape, node.frozen)
         for node in network.layers
     ]
     return in_order(layers, len(layers) - 1)
 
 
 def _lowered(layers: Sequence[ImportedLayer]) -> list[Any]:
-    """The Keras calls and their wiring, in which `3` and `3x3` are the same."""
-    return [(imported.layer.lower(imported.shape), imported.inputs) for imported in layers]
+    """The Keras calls, their wiring and what is frozen, in which `3` and `3x3` are the same."""
+    return [(each.layer.lower(each.shape), each.inputs, each.frozen and each.learns) for each in layers]

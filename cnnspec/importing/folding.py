@@ -13,6 +13,7 @@ _LONG_VALUE = 24
 # The fields in which the calls of one block may differ.
 _VARYING = ("filters", "units", "kernel", "rate", "stride")
 _CONVOLUTIONS = ("conv", "sepconv", "dwconv")
+_WRAPPERS = ("repeat", "frozen")
 
 
 def folded(lines: Sequence[Line]) -> list[list[Line]]:
@@ -86,7 +87,7 @@ def _outline(line: Line) -> Line:
 def _units(lines: Sequence[Line]) -> Iterator[Line]:
     """The statements that are long enough to become a block."""
     for line in lines:
-        if line.head == "repeat":
+        if line.head in _WRAPPERS:
             yield from _units(line.body or ())
         elif _length(line.body or ()) >= _FEWEST_BLOCK_LINES - 1:
             yield line
@@ -107,7 +108,7 @@ def _with_blocks(lines: Sequence[Line]) -> tuple[list[Line], list[Line]]:
             calls |= {unit: template.call(name, index) for index, unit in enumerate(units)}
 
     def called(line: Line) -> Line:
-        if line.head == "repeat":
+        if line.head in _WRAPPERS:
             return line._replace(body=tuple(map(called, line.body or ())))
         return calls.get(line, line)
 

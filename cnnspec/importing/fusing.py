@@ -30,7 +30,8 @@ def fused(layers: Sequence[ImportedLayer], output: int) -> list[ImportedLayer]:
         if not (before := feeder(imported)):
             continue
         if isinstance(before.layer, Linear) and (layer := _extended(before.layer, imported.layer)):
-            result[index] = before._replace(layer=layer, owners=before.owners + imported.owners)
+            if before.frozen == imported.frozen or not imported.learns:
+                result[index] = before._replace(layer=layer)
         elif imported.layer == _NEGATE and isinstance(before.layer, Pool) and before.layer.mode == "max":
             first = feeder(before)
             if first and first.layer == _NEGATE:

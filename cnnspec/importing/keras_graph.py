@@ -20,15 +20,20 @@ _OPERATORS = {
     "math.truediv": "TrueDivide",
 }
 
+LayerPath = tuple[str, ...]
+"""The names of the models that a layer is nested in, then its own."""
+
 
 class LayerCall(NamedTuple):
-    path: tuple[str, ...]
-    """The names of the models that it is nested in, then its own."""
+    path: LayerPath
     class_name: str
     options: dict[str, Any]
     inputs: tuple[int, ...]
     error: str = ""
     """Why it cannot be expressed, whatever its options."""
+    frozen: bool = False
+    inference: bool = False
+    """Whether it, or a model that it is in, is called with `training=False`."""
 
     @property
     def title(self) -> str:
@@ -42,32 +47,41 @@ class _Arguments(NamedTuple):
     """The other arguments, by keyword or position."""
 
 
+class _Within(NamedTuple):
+    """What a model passes on to its layers."""
+
+    path: LayerPath = ()
+    frozen: bool = False
+    inference: bool = False
+
+
 class KerasGraph:
     def __init__(self, saved: dict[str, Any]) -> None:
         self.calls: list[LayerCall] = []
         self.input_shape: tuple[Any, ...] | None = None
         """A side that the model leaves open is None."""
-        self.from_keras_2 = str(saved.get("keras_version")).startswith("2")
+        self.from_keras_2 = str(saved.get("keras_version")).startswith(("2", "tfjs"))
         if not _is_model(saved):
             raise ModelError(
                 f"`{saved['class_name']}` is not a Sequential or Functional model;",
                 "a subclassed model's layers are wired in its code, which is never run",
             )
-        outputs = self._model(saved, (), [INPUT])
+        self._all_frozen = "trainable" in saved["config"] and not saved["config"]["trainable"]
+        outputs = self._model(saved, _Within(), [INPUT])
         if len(outputs) != 1:
             raise ModelError(f"the model has {len(outputs)} outputs, and a spec has one")
         self.output = outputs[0]
 
-    def _model(self, saved: dict[str, Any], path: tuple[str, ...], inputs: list[int]) -> list[int]:
+    def _model(self, saved: dict[str, Any], within: _Within, inputs: list[int]) -> list[int]:
         config = saved["config"]
         layers = config if isinstance(config, list) else config["layers"]
         if "input_layers" in config:
-            return self._functional(config, path, inputs)
+            return self._functional(config, within, inputs)
         for layer in layers:
             self._note_shape(layer["config"], inputs)
             if layer["class_name"] != "InputLayer":
-                inputs = self._call(layer, path, inputs, {})
-        if not self.input_shape and not path and isinstance(config, dict):
+                inputs = self._call(layer, within, inputs, {})
+        if not self.input_shape and not within.path and isinstance(config, dict):
             self._note_shape({"batch_shape": config.get("build_input_shape")}, [INPUT])
         return inputs
 
@@ -78,7 +92,7 @@ class KerasGraph:
         if shape and inputs == [INPUT] and not self.input_shape:
             self.input_shape = shape[1:]
 
-    def _functional(self, config: dict[str, Any], path: tuple[str, ...], inputs: list[int]) -> list[int]:
+    def _functional(self, config: dict[str, Any], within: _Within, inputs: list[int]) -> list[int]:
         layers = {layer["name"]: layer for layer in config["layers"]}
         starts = [name for name, _, _ in _references(config["input_layers"])]
         if len(starts) != len(inputs):
@@ -105,25 +119,31 @@ class KerasGraph:
         needs = {key: [use(name, call) for name, call, _ in given.references] for key, given in uses.items()}
         for key in TopologicalSorter(needs).static_order():
             if key not in results:
-                results[key] = self._call(layers[key[0]], path, found(uses[key].references), uses[key].others)
+                sources, others = uses[key]
+                results[key] = self._call(layers[key[0]], within, found(sources), others)
         return found(list(_references(config["output_layers"])))
 
     def _call(
-        self, saved: dict[str, Any], path: tuple[str, ...], inputs: list[int], others: dict[Any, Any]
+        self, saved: dict[str, Any], within: _Within, inputs: list[int], others: dict[Any, Any]
     ) -> list[int]:
         options = saved["config"]
-        path = (*path, str(saved.get("name") or options["name"]))
+        path = (*within.path, str(saved.get("name") or options["name"]))
+        trainable = options.get("trainable", not within.frozen)
+        # In Keras 3, a layer of a frozen nested model can be made to train. In Keras 2, it cannot.
+        frozen = not trainable or self._all_frozen or (within.frozen and self.from_keras_2)
         # Keras 3 saves `training=False` for every dropout, and overrides it in `fit`.
+        is_meant = self.from_keras_2 or _is_model(saved) or saved["class_name"] == "BatchNormalization"
+        inference = within.inference or (is_meant and others.get("training") is False)
         others = {
             key: value
             for key, value in others.items()
-            if value is not None and key != "name" and (key != "training" or value or self.from_keras_2)
+            if value is not None and key != "name" and (key != "training" or value)
         }
         if _is_model(saved) and not others:
-            return self._model(saved, path, inputs)
+            return self._model(saved, _Within(path, frozen, inference), inputs)
         if len(self.calls) >= _MAX_CALLS:
             raise ModelError(f"the model has over {_MAX_CALLS:,} layers")
-        call = LayerCall(path, saved["class_name"], options, tuple(inputs))
+        call = LayerCall(path, saved["class_name"], options, tuple(inputs), "", frozen, inference)
         if call.class_name == "TFOpLambda":
             function = options["function"]
             call = call._replace(class_name=_OPERATORS.get(function, f"tf.{function}"), options={})

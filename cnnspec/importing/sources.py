@@ -1,9 +1,11 @@
-"""A model's architecture, from a `.keras`, `.h5` or JSON file, from JSON text, or from the model itself."""
+"""A model's architecture, from a `.keras`, `.h5`, TF.js or JSON file, JSON text, or the model itself."""
 
 import json
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,9 +13,10 @@ from cnnspec.errors import CnnspecError, UsageError
 from cnnspec.text import printable
 
 MAX_BYTES = 32 << 20
-"""The limit on the architecture's JSON; the weights are never read."""
+"""The limit on the architecture's JSON."""
 
-_NO_ARCHITECTURE = "holds no architecture; save the whole model, with `model.save`"
+ZIP_START, HDF5_START = b"PK", b"\x89HDF"
+_IN_A_FOLDER = ("config.json", "model.keras", "model.json", "keras_model.h5")
 
 
 class ModelError(CnnspecError):
@@ -23,11 +26,16 @@ class ModelError(CnnspecError):
         super().__init__("\n  ".join(map(printable, lines)))
 
 
+class NoArchitecture(ModelError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} holds no architecture; save the whole model, with `model.save`")
+
+
 def architecture(model: Any) -> dict[str, Any]:
     if isinstance(model, str) and model.lstrip("\ufeff \t\r\n").startswith("{"):
         return _parsed(model.encode(errors="replace"), "the text")
     if isinstance(model, str | os.PathLike):
-        return _from_file(Path(model).expanduser())
+        return _from_file(model_file(Path(model).expanduser()))
     if not hasattr(model, "to_json"):
         raise UsageError(f"give a Keras model, its file or its JSON, not a {type(model).__name__}")
     try:
@@ -41,27 +49,36 @@ def read_json(stream: IO[bytes], name: str) -> dict[str, Any]:
     return _parsed(stream.read(MAX_BYTES + 1), name)
 
 
-def _from_file(path: Path) -> dict[str, Any]:
-    if (path / "config.json").is_file():
-        return _from_file(path / "config.json")
-    if (path / "model.keras").is_file():
-        return _from_file(path / "model.keras")
+def model_file(path: Path) -> Path:
+    """The file itself, or the one that holds a folder's model."""
+    for name in _IN_A_FOLDER:
+        if (path / name).is_file():
+            return path / name
     if path.is_dir() or path.suffix == ".pb":
         raise ModelError(f"{path} is not a Keras model; a SavedModel keeps no layers, so save it as `.keras`")
+    return path
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as stream:
-            start = stream.peek(4)
-            if start.startswith(b"PK"):
-                return _from_archive(path)
-            return _from_hdf5(path) if start.startswith(b"\x89HDF") else read_json(stream, str(path))
+        yield
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    with reading(path), path.open("rb") as stream:
+        start = stream.peek(4)
+        if start.startswith(ZIP_START):
+            return _from_archive(path)
+        return _from_hdf5(path) if start.startswith(HDF5_START) else read_json(stream, str(path))
 
 
 def _from_archive(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         if "config.json" not in archive.namelist():
-            raise ModelError(f"{path} {_NO_ARCHITECTURE}")
+            raise NoArchitecture(path)
         with archive.open("config.json") as member:
             return read_json(member, str(path))
 
@@ -72,7 +89,7 @@ def _from_hdf5(path: Path) -> dict[str, Any]:
     with h5py.File(path, "r") as file:
         text, version = file.attrs.get("model_config"), file.attrs.get("keras_version", "")
     if not isinstance(text, str | bytes):
-        raise ModelError(f"{path} {_NO_ARCHITECTURE}")
+        raise NoArchitecture(path)
     saved = _parsed(text.encode(errors="replace") if isinstance(text, str) else text, str(path))
     return saved | {"keras_version": version.decode(errors="replace") if type(version) is bytes else version}
 
@@ -86,6 +103,14 @@ def _parsed(content: bytes, name: str) -> dict[str, Any]:
             saved = json.loads(saved)
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{name} is not a `.keras` or `.h5` file, nor a model's JSON ({error})") from None
+    if isinstance(saved, dict) and isinstance(topology := saved.get("modelTopology"), dict):
+        if saved.get("format") == "graph-model" or "node" in topology:
+            raise ModelError(
+                f"{name} is a TF.js graph model, which keeps no layers;",
+                "give a TF.js layers model, or the Keras file that this was converted from",
+            )
+        # The converter for Python's files wraps the model, and TF.js itself does not.
+        saved = topology | inner if isinstance(inner := topology.get("model_config"), dict) else topology
     if not (isinstance(saved, dict) and {"class_name", "config"} <= saved.keys()):
         raise ModelError(f"{name} is JSON, but not what `model.to_json()` gives")
     return saved

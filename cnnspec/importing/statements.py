@@ -27,6 +27,9 @@ class Line(NamedTuple):
     head: str
     words: tuple[Word, ...] = ()
     body: "tuple[Line, ...] | None" = None
+    learns: bool = False
+    frozen: bool = False
+    """With `learns`, a fact about the line's own layer, until `with_frozen` writes it as a statement."""
 
     def walk(self) -> "Iterator[Line]":
         yield self

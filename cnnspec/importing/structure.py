@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 
 from cnnspec.compiler.expansion.residual import shortcut
+from cnnspec.importing.freezing import CROSSING
 from cnnspec.importing.fusing import can_end_a_statement
 from cnnspec.importing.keras_graph import INPUT
 from cnnspec.importing.statements import Line, layer_line, plain
@@ -49,13 +50,16 @@ class _Structure:
         for index in reversed(stops):
             layer, inputs, *_ = self.layers[index]
             if len(inputs) > 1:
-                lines += self._join(index, depth)
+                lines.append(self._join(index, depth))
             elif lines and lines[-1][:2] == ("residual", ()) and can_end_a_statement(layer):
                 ending = layer_line(layer)
-                lines[-1] = plain("residual", ending.head, *map(str, ending.words), body=lines[-1].body)
+                lines[-1] = lines[-1]._replace(words=plain("", ending.head, *map(str, ending.words)).words)
             else:
-                lines.append(layer_line(layer))
+                lines.append(self._marked(layer_line(layer), index))
         return lines
+
+    def _marked(self, line: Line, index: int) -> Line:
+        return line._replace(learns=self.layers[index].learns, frozen=self.layers[index].frozen)
 
     def _between(self, start: int, end: int) -> list[int]:
         found, stack = set(), [end]
@@ -65,22 +69,23 @@ class _Structure:
                 stack += self.layers[index].inputs
         return sorted(found)
 
-    def _join(self, index: int, depth: int) -> list[Line]:
+    def _join(self, index: int, depth: int) -> Line:
         (layer, ends, *_), start = self.layers[index], self.dominators[index]
         members: list[list[int]] = []
         taken: set[int] = set()
         for end in ends:
             members.append(self._between(start, end))
             if depth >= _MOST_NESTING or not taken.isdisjoint(members[-1]):
-                return self._named(start, index)
+                return plain(CROSSING, body=self._named(start, index))
             taken.update(members[-1])
         if isinstance(layer, Add) and len(ends) == 2:
             # With paths of one length, either may be the shortcut; only the second keeps the order.
             body, side = members
             if body and self._is_shortcut(start, body, side):
-                return [plain("residual", body=self.path(start, ends[0], depth + 1))]
+                residual = plain("residual", body=self.path(start, ends[0], depth + 1))
+                return self._marked(residual, side[0]) if side else residual
         branches = [plain("branch", body=self.path(start, end, depth + 1)) for end in ends]
-        return [plain(layer.word, body=branches)]
+        return plain(layer.word, body=branches)
 
     def _is_shortcut(self, start: int, body: list[int], side: list[int]) -> bool:
         """Whether `side` is exactly the shortcut that `residual` would give `body`."""
@@ -91,6 +96,10 @@ class _Structure:
             return False
         if made is source or len(side) != 1:
             return made is source and not side
+        # A projection is frozen only with the whole statement.
+        trains = any(self.layers[i].learns and not self.layers[i].frozen for i in body)
+        if trains and self.layers[side[0]].frozen:
+            return False
         assert made.node
         return made.node.layer.lower(source.shape) == nodes[side[0]].layer.lower(source.shape)
 
@@ -112,5 +121,5 @@ class _Structure:
                 lines.append(plain("from", names[first]))
             line = plain(layer.word, *(names[other] for other in others)) if others else layer_line(layer)
             label = plain("", "as", names[index]).words if index in names else ()
-            lines.append(line._replace(words=line.words + label))
+            lines.append(self._marked(line._replace(words=line.words + label), index))
         return lines

@@ -8,6 +8,7 @@ from cnnspec.importing.sources import ModelError
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.layers.base import Fields, Layer
 from cnnspec.layers.call import given
+from cnnspec.layers.elementwise import Dropout
 from cnnspec.layers.joins import Join
 from cnnspec.layers.keras_config import Inexpressible, KerasConfig
 from cnnspec.layers.parameters import signature_of
@@ -17,6 +18,7 @@ from cnnspec.layers.values import SIZE
 from cnnspec.shapes import Shape, format_shape
 
 _MOST_ERRORS = 12
+_ONLY_IN_TRAINING = (*AUGMENTATIONS, *Dropout.keras_classes)
 
 
 class ImportedLayer(NamedTuple):
@@ -25,20 +27,24 @@ class ImportedLayer(NamedTuple):
     """Indices in the list of imported layers, or INPUT."""
     shape: Shape
     """The shape of its first input."""
-    owners: tuple[tuple[str, ...], ...] = ()
-    """The paths of the Keras layers that hold its weights."""
+    frozen: bool = False
+
+    @property
+    def learns(self) -> bool:
+        """Whether it has weights that training changes, unless it is frozen."""
+        return any(weight.trainable for weight in self.layer.weights(self.shape))
 
 
 class Translation:
     """A Keras graph as layers of the language. Raises ModelError, listing what cannot be expressed."""
 
-    def __init__(self, graph: KerasGraph, input_shape: Shape | None, weights_only: bool = False) -> None:
+    def __init__(self, graph: KerasGraph, input_shape: Shape | None) -> None:
         self.input_shape = _input_shape(graph, input_shape)
         self.layers: list[ImportedLayer] = []
         self.augment: dict[str, str] = {}
         self.notes: dict[str, None] = {}
         """An ordered set of remarks on where the spec differs from the model, with equal outputs."""
-        self._graph, self._weights_only = graph, weights_only
+        self._graph = graph
         self._kinds = list(dict.fromkeys(entry.kind for entry in layer_words().values()))
         self._shapes = {INPUT: self.input_shape}
         self._owners: set[tuple[str, ...]] = set()
@@ -48,6 +54,10 @@ class Translation:
             try:
                 kinds = self._kinds_for(call, config)
                 if all(source in indices for source in call.inputs):
+                    if call.inference and config.kind in _ONLY_IN_TRAINING:
+                        self.notes["Random layers that are called with `training=False` are left out."] = None
+                        indices[index] = indices[call.inputs[0]]
+                        continue
                     indices[index] = self._add(call, config, kinds, tuple(indices[i] for i in call.inputs))
                     self._check_the_rest(call, config)
             except (Inexpressible, Mistake) as error:
@@ -95,7 +105,7 @@ class Translation:
         if weights:
             self._claim_weights(call, layer)
         self._shapes[len(self.layers)] = shape
-        self.layers.append(ImportedLayer(layer, inputs, shapes[0], (call.path,) * weights))
+        self.layers.append(ImportedLayer(layer, inputs, shapes[0], call.frozen))
         return len(self.layers) - 1
 
     def _claim_weights(self, call: LayerCall, layer: Layer) -> None:
@@ -104,8 +114,12 @@ class Translation:
         self._owners.add(call.path)
         if layer.kind == "normalize":
             self.notes["`normalize` changes nothing until its mean and variance are copied in."] = None
-        elif not (call.options.get("trainable", True) or self._weights_only):
-            raise Inexpressible("its trainable=False cannot be expressed; set `model.trainable = True` first")
+        elif call.frozen:
+            self.notes["`frozen` layers do not train, so they need the model's weights."] = None
+        elif call.inference and layer.kind == "batchnorm":
+            self.notes[
+                "Unlike with `training=False`, a batch norm that trains also updates its statistics here."
+            ] = None
 
     def _augmentation(self, call: LayerCall, config: KerasConfig, source: int) -> None:
         if any(imported.layer.kind not in ("rescale", "resize") for imported in self.layers):

@@ -1,15 +1,15 @@
 """Copies weights between Keras models of one architecture, whatever their layers' names and order."""
 
+from contextlib import suppress
 from functools import reduce
-from itertools import zip_longest
 from typing import Any
 
 from cnnspec.errors import UsageError
 from cnnspec.importing.convert import reading_an_architecture
-from cnnspec.importing.fusing import fused
-from cnnspec.importing.keras_graph import KerasGraph
+from cnnspec.importing.keras_graph import KerasGraph, LayerCall, LayerPath
+from cnnspec.importing.pairing import fits, paired, places_in
 from cnnspec.importing.sources import ModelError, architecture
-from cnnspec.importing.translate import Translation
+from cnnspec.shapes import Shape
 
 
 def copy_weights(source: Any, target: Any) -> None:
@@ -23,7 +23,7 @@ def copy_weights(source: Any, target: Any) -> None:
 
     Raises:
         UsageError: One of them is not a Keras model.
-        CnnspecError: A layer with weights has no match, or `from_keras` could not read a model. `target` is
+        CnnspecError: A layer with weights has no match, or a model's wiring cannot be read. `target` is
             then unchanged.
 
     >>> source = cnnspec.compile("input 4; dense 3")
@@ -35,38 +35,37 @@ def copy_weights(source: Any, target: Any) -> None:
     if not (hasattr(source, "get_layer") and hasattr(target, "get_layer")):
         raise UsageError("`copy_weights` takes two Keras models; `cnnspec.compile` builds one from a spec")
     with reading_an_architecture():
-        graphs = [KerasGraph(architecture(model)) for model in (source, target)]
-        shapes = [graph.input_shape for graph in graphs if graph.input_shape and all(graph.input_shape)]
-        owners = []
-        for graph in graphs:
-            is_open = not (graph.input_shape and all(graph.input_shape))
-            translation = Translation(graph, shapes[0] if shapes and is_open else None, weights_only=True)
-            layers = fused(translation.layers, translation.output)
-            owners.append([path for imported in layers for path in imported.owners])
-    copies = []
-    for old_path, new_path in zip_longest(*owners):
-        if not (old_path and new_path):
-            raise ModelError(f"the layer `{'/'.join(old_path or new_path)}` has no match in the other model")
-        old, new = _layer(source, old_path), _layer(target, new_path)
-        values, shapes = old.get_weights(), [tuple(weight.shape) for weight in new.weights]
-        if [_squeezed(value.shape) for value in values] != list(map(_squeezed, shapes)):
+        calls = [KerasGraph(architecture(model)).calls for model in (source, target)]
+        old, new = (_weighted(model, own) for model, own in zip((source, target), calls, strict=True))
+        pairs = paired(places_in(calls[1], _shapes(new)), places_in(calls[0], _shapes(old)))
+    taken = set(pairs.values())
+    if alone := [path for path in old if path not in taken] + [path for path in new if path not in pairs]:
+        raise ModelError(f"the layer `{'/'.join(alone[0])}` has no match in the other model")
+    for path, values in new.items():
+        have, wanted = ([value.shape for value in arrays] for arrays in (old[pairs[path]], values))
+        if not fits(have, wanted):
             raise ModelError(
-                f"`{'/'.join(old_path)}` has weights of {[value.shape for value in values]},",
-                f"but its match `{'/'.join(new_path)}` has {shapes}",
+                f"`{'/'.join(pairs[path])}` has weights of {have},",
+                f"but its match `{'/'.join(path)}` has {wanted}",
             )
-        copies.append((new, [value.reshape(shape) for value, shape in zip(values, shapes, strict=True)]))
-    for layer, values in copies:
-        layer.set_weights(values)
+    for path, values in new.items():
+        layer = _layer(target, path)
+        layer.set_weights([a.reshape(b.shape) for a, b in zip(old[pairs[path]], values, strict=True)])
         if hasattr(layer, "finalize_state"):  # `Normalization` computes with a copy of its weights.
             layer.finalize_state()
 
 
-def _layer(model: Any, path: tuple[str, ...]) -> Any:
+def _layer(model: Any, path: LayerPath) -> Any:
     return reduce(lambda owner, name: owner.get_layer(name), path, model)
 
 
-def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Drops leading sides of 1, so that a `Dense` kernel matches that of the 1x1 convolution it became."""
-    while len(shape) > 2 and shape[0] == 1:
-        shape = shape[1:]
-    return tuple(shape)
+def _weighted(model: Any, calls: list[LayerCall]) -> dict[LayerPath, list[Any]]:
+    found = {}
+    for call in calls:
+        with suppress(ValueError):  # An operation, such as `x + y`, is no layer.
+            found[call.path] = _layer(model, call.path).get_weights()
+    return {path: values for path, values in found.items() if values}
+
+
+def _shapes(weights: dict[LayerPath, list[Any]]) -> dict[LayerPath, list[Shape]]:
+    return {path: [value.shape for value in values] for path, values in weights.items()}

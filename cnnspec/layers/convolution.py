@@ -245,10 +245,17 @@ class LayerScale(Layer):
     """Multiplies each channel by a learned factor, as ConvNeXt does. Keras has it as a 1x1 `dwconv`."""
 
     word = "layerscale"
+    keras_classes = ("LayerScale",)
     keras_name = "layer_scale"
     examples = ("input 8x8x4; residual { conv 4 3 same; layerscale 1e-6 }", "input 4x4x4x2; layerscale")
 
     init: float = argument(NUMBER, "each factor's first value", 1e-6)
+
+    @classmethod
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
+        """Reads the class of `keras.applications.convnext`."""
+        config.require("projection_dim", shape[-1])
+        return {"init": config.get("init_values")}
 
     @property
     def _convolution(self) -> DepthwiseConv:

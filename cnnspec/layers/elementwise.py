@@ -26,7 +26,7 @@ class Dropout(Layer):
     """Zeroes a random share of the values, in training only."""
 
     word = "dropout"
-    keras_classes = ("Dropout", "SpatialDropout")
+    keras_classes = ("Dropout", "SpatialDropout", "StochasticDepth")
     examples = ("input 8x8x4; dropout 0.2; dropout 0.1 spatial; residual { conv 4 1; dropout 0.1 samples }",)
 
     rate: float = argument(SHARE, "the share dropped")
@@ -35,6 +35,8 @@ class Dropout(Layer):
 
     @classmethod
     def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
+        if config.kind == "StochasticDepth":  # That of `keras.applications.convnext`.
+            return {"rate": config.get("drop_path_rate"), "samples": True}
         ones = (1,) * (len(shape) - 1)
         by_sample, by_channel = (None, *ones, 1), [(None, *ones, None), (None, *ones, shape[-1])]
         config.require("noise_shape", None, by_sample, *by_channel)

@@ -35,6 +35,8 @@ def as_written(value: Any) -> Any:
         return tuple(map(as_written, value))
     if isinstance(value, dict) and value.get("class_name") in ("__tuple__", "__numpy__", "__tensor__"):
         return as_written(value["items"] if "items" in value else value["config"]["value"])
+    if isinstance(value, dict) and value.get("type") == "ndarray":  # Keras 2.2 saves `ReLU(6)` so.
+        return as_written(value["value"])
     if isinstance(value, float) and abs(value) < 1e38:
         short = float(f"{value:.6g}")
         rounded = struct.unpack("f", struct.pack("f", short))[0] == value
