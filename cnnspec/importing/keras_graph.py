@@ -1,5 +1,6 @@
 """A saved architecture as one flat list of layer calls, whichever Keras wrote it and however models nest."""
 
+import re
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
@@ -61,6 +62,8 @@ class KerasGraph:
         self.input_shape: tuple[Any, ...] | None = None
         """A side that the model leaves open is None."""
         self.from_keras_2 = str(saved.get("keras_version")).startswith(("2", "tfjs"))
+        found = re.match(r"3\.(\d+)", str(saved.get("keras_version")))
+        self._minor_version = int(found[1]) if found else None
         if not _is_model(saved):
             raise ModelError(
                 f"`{saved['class_name']}` is not a Sequential or Functional model;",
@@ -131,9 +134,7 @@ class KerasGraph:
         trainable = options.get("trainable", not within.frozen)
         # In Keras 3, a layer of a frozen nested model can be made to train. In Keras 2, it cannot.
         frozen = not trainable or self._all_frozen or (within.frozen and self.from_keras_2)
-        # Keras 3 saves `training=False` for every dropout, and overrides it in `fit`.
-        is_meant = self.from_keras_2 or _is_model(saved) or saved["class_name"] == "BatchNormalization"
-        inference = within.inference or (is_meant and others.get("training") is False)
+        inference = within.inference or (others.get("training") is False and self._obeys_training(saved))
         others = {
             key: value
             for key, value in others.items()
@@ -151,6 +152,12 @@ class KerasGraph:
             call = _with_constant(call, others)
         self.calls.append(call if is_stock(saved) else call._replace(error="it is not a stock Keras layer"))
         return [len(self.calls) - 1]
+
+    def _obeys_training(self, saved: dict[str, Any]) -> bool:
+        """Keras 3.0 to 3.15 override `training=False` in `fit`, and save it for every random layer."""
+        if self._minor_version is not None:
+            return self._minor_version >= 16
+        return self.from_keras_2 or _is_model(saved) or saved["class_name"] == "BatchNormalization"
 
 
 def _is_model(saved: dict[str, Any]) -> bool:

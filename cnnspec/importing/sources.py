@@ -2,10 +2,11 @@
 
 import json
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,7 +43,8 @@ def architecture(model: Any) -> dict[str, Any]:
         text = model.to_json()
     except (NotImplementedError, TypeError, ValueError) as error:
         raise ModelError("Keras cannot describe this model:", " ".join(str(error).split())[:300]) from error
-    return _parsed(text.encode(), "the model")
+    version = getattr(sys.modules.get("keras"), "__version__", "")
+    return {"keras_version": version} | _parsed(text.encode(), "the model")
 
 
 def read_json(stream: IO[bytes], name: str) -> dict[str, Any]:
@@ -80,7 +82,10 @@ def _from_archive(path: Path) -> dict[str, Any]:
         if "config.json" not in archive.namelist():
             raise NoArchitecture(path)
         with archive.open("config.json") as member:
-            return read_json(member, str(path))
+            saved = read_json(member, str(path))
+        with suppress(LookupError, ValueError, TypeError), archive.open("metadata.json") as member:
+            saved["keras_version"] = json.loads(member.read(MAX_BYTES))["keras_version"]
+        return saved
 
 
 def _from_hdf5(path: Path) -> dict[str, Any]:

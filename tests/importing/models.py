@@ -11,6 +11,8 @@ def randomize(model, seed=0):
     for weight in model.weights:
         if weight.name in ("gamma", "moving_variance", "variance"):
             weight.assign(generator.uniform(0.7, 1.3, weight.shape))
+        elif "layer_scale" in weight.path:
+            weight.assign(generator.uniform(0.2, 0.6, weight.shape))
         elif weight.name in ("bias", "beta", "moving_mean", "mean", "alpha"):
             weight.assign(generator.normal(0, 0.1, weight.shape))
     for layer in model.layers:
@@ -21,6 +23,7 @@ def assert_round_trip(model, saved=None, largest_input=1):
     """Gives the network that the model, or its saved form, is imported as."""
     network = cnnspec.from_keras(saved or model)
     assert network.total_params == model.count_params()
+    assert network.trainable_params == sum(np.prod(weight.shape) for weight in model.trainable_weights)
     rebuilt = cnnspec.compile(network.source)
     randomize(model)
     cnnspec.copy_weights(model, rebuilt)

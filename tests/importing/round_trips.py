@@ -17,6 +17,7 @@ APPLICATIONS = {
     **dict.fromkeys(("VGG16", "ResNet50", "MobileNetV2", "DenseNet121", "EfficientNetB0"), 32),
     "InceptionV3": 75,
     "Xception": 71,
+    "ConvNeXtTiny": 32,
 }
 """With the smallest side that each takes."""
 

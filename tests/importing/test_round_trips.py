@@ -17,6 +17,7 @@ STRUCTURE = {
     "EfficientNetB0": "dropout rate samples",
     "InceptionV3": "bn relu scale=false",
     "Xception": "repeat 8 {",
+    "ConvNeXtTiny": "layerscale",
 }
 
 

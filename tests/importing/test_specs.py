@@ -123,7 +123,6 @@ def twice(layer):
         (lambda: chain(Dense()), "not a stock Keras layer"),
         (lambda: chain(layers.Conv1D(2, 3, padding="causal"), shape=(8, 2)), "padding=causal"),
         (lambda: chain(layers.Conv2D(2, 3, data_format="channels_first")), "data_format=channels_first"),
-        (lambda: chain(layers.Conv2D(2, 3, trainable=False)), "trainable=False"),
         (lambda: chain(layers.Conv2D(2, 3, dtype="float64")), "dtype=float64"),
         (lambda: chain(layers.Conv2D(2, 3, activation=lambda x: x)), "activation="),
         (
