@@ -112,7 +112,7 @@ def load(
 
 
 def compile(spec: Network | str) -> Any:
-    """The bare network as a `keras.Model`, with no input scaling. Its weights are fresh, but for a backbone's.
+    """The bare network as a `keras.Model`, with no input scaling. Only a backbone has trained weights.
 
     Args:
         spec: A checked network, or spec text.

@@ -53,7 +53,8 @@ def with_features(
         if wanted:
             forget_unused(room_for(len(wanted) * record.itemsize))
             batches = function(map(view, split.subset(np.array(list(wanted.values()))).chunks()))
-            for done, key in enumerate(_append(path, record, wanted, batches, known), 1):
+            for done, (key, place) in enumerate(_append(path, record, wanted, batches), 1):
+                known[key] = place
                 if progress and (done % 8 == 0 or done == len(wanted)):
                     progress(done, len(wanted))
         records = FileRows(path.open("rb", buffering=0), (), record)
@@ -76,9 +77,9 @@ def _places(path: Path, record: np.dtype[Any], keys: set[int]) -> dict[int, int]
 
 
 def _append(
-    path: Path, record: np.dtype[Any], keys: Iterable[int], batches: Iterable[Array], places: dict[int, int]
-) -> Iterator[int]:
-    """Notes each record's place, and gives its key once it is written."""
+    path: Path, record: np.dtype[Any], keys: Iterable[int], batches: Iterable[Array]
+) -> Iterator[tuple[int, int]]:
+    """Gives each record's key and place once it is written."""
     place, one = path.stat().st_size // record.itemsize, np.zeros(1, record)
     os.truncate(path, place * record.itemsize)  # A killed process may have left part of a record.
     with path.open("ab") as file:
@@ -86,5 +87,5 @@ def _append(
             one["key"], one["values"] = key, values
             one["checksum"] = xxh3_64_intdigest(one.tobytes()[8:])
             file.write(one.data)
-            places[key], place = place, place + 1
-            yield key
+            yield key, place
+            place += 1

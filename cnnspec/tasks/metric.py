@@ -28,7 +28,8 @@ class Metric(NamedTuple):
         """In words, from what `metrics.json` has under `folds`."""
         mean, deviation = (self.format(folds[key], 2) for key in ("mean", "std"))
         low, high = (self.format(end(folds["scores"])) for end in (min, max))
-        return f"cross-validated {self.name} {mean} ± {deviation} ({len(folds['scores'])} folds, from {low} to {high})"
+        count = len(folds["scores"])
+        return f"cross-validated {self.name} {mean} ± {deviation} ({count} folds, from {low} to {high})"
 
 
 LOSS = Metric("loss", "loss", -1)

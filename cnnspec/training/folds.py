@@ -33,7 +33,7 @@ def cross_validate(
     folder: RunFolder | None,
     group: ProcessGroup = ALONE,
 ) -> dict[str, Any]:
-    """What `metrics.json` has under `folds`. The test split plays no part. Finished folds are not run again."""
+    """What `metrics.json` has under `folds`. The test split plays no part. No fold is run twice."""
     count, pool, metric = plan.settings.folds or 0, plan.dataset.for_folds, plan.task.metrics[0]
     numbers = fold_numbers(pool, count, plan.seed)
     with group.together():

@@ -206,8 +206,9 @@ def make_plan(
         facts.can_solve and settings.epochs == 1 and is_cacheable(augment)
     ):
         raise UsageError(
-            "`ridge` solves, in one epoch, for a lone plain `dense` after frozen layers, with no augmentation but "
-            f"`flip` and at most {LARGEST_SYSTEM:,} samples or inputs; for anything else use `optimizer adamw`"
+            "`ridge` solves, in one epoch, for a lone plain `dense` after frozen layers, with no "
+            f"augmentation but `flip` and at most {LARGEST_SYSTEM:,} samples or inputs; "
+            "for anything else use `optimizer adamw`"
         )
     if settings.folds:
         fold_numbers(dataset.for_folds, settings.folds, 0)  # It refuses too few groups.

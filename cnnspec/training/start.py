@@ -133,8 +133,8 @@ def without_seen_tests(dataset: Dataset, earlier: ModelCard) -> Dataset:
             seen |= recognised(earlier.seen["mark"], test.thumbnails)
         if (seen := np.isin(test.groups, test.groups[seen])).any():
             notes.append(
-                f"Left out of the test: {counted(int(seen.sum()), 'sample')} that the earlier run was trained "
-                "on, or that look like such samples."
+                f"Left out of the test: {counted(int(seen.sum()), 'sample')} that the earlier run was "
+                "trained on, or that look like such samples."
             )
             test = test.subset(~seen) or None
     if earlier.format == 1 and np.isin(earlier.seen["key"], dataset.train.keys).any() and dataset.held_out:
@@ -143,6 +143,7 @@ def without_seen_tests(dataset: Dataset, earlier: ModelCard) -> Dataset:
     if dataset.validation and np.isin(dataset.validation.keys, earlier.seen["key"]).any():
         notes.append(
             "The earlier run knew these validation samples. Unless the data, `seed` "
-            f"({settings.seed or 0}) and `validation` are its own, it trained on them, and their score flatters."
+            f"({settings.seed or 0}) and `validation` are its own, it trained on them, and their score "
+            "flatters."
         )
     return replace(dataset, test=test, notes=tuple(notes))

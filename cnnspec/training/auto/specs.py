@@ -41,10 +41,8 @@ def from_scratch(shape: Shape, width: int, why: str) -> str:
         sides = [side // each for side, each in zip(sides, pool, strict=True)]
         size = format_shape(pool[:1] if len(set(pool)) == 1 else pool)
         pooling = f"; pool max {size}" if max(pool) > 1 else ""
-        filters = width * min(2 ** len(lines), _WIDEST)
-        lines.append(
-            f"conv {filters} {kernel} same bn relu{pooling}; residual {{ conv {filters} {kernel} same bn relu }}"
-        )
+        conv = f"conv {width * min(2 ** len(lines), _WIDEST)} {kernel} same bn relu"
+        lines.append(f"{conv}{pooling}; residual {{ {conv} }}")
     ending = "pool global avg" if len(shape) == 2 or prod(sides) > 64 else "dropout 0.2"
     return top + "\n".join(lines) + f"\n{ending}\ndense classes softmax\n"
 
