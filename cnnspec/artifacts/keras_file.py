@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import zipfile
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 

@@ -48,7 +48,7 @@ def pretrained_weights(
     network: Network, uses: tuple[BackboneUse, ...] | None = None
 ) -> tuple[dict[str, Array], list[Provenance]]:
     """By path, for all of its backbones or for those in `uses`. Raises RunError if some cannot be had."""
-    weights, sources = {}, []
+    weights, sources = dict[str, Array](), []
     for use in network.backbones if uses is None else uses:
         layers = [node for node in network.layers if node.name in use.layers]
         if not (use.options.has_weights and layers):

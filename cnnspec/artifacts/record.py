@@ -80,7 +80,7 @@ def _written(layer: Any, number: int = 0) -> str:
         return "absent" if number else repr(layer)
     options = ", ".join(f"{name}={_written(value)}" for name, value in sorted(layer["options"].items()))
     return (
-        "frozen " * layer.get("frozen", False)
+        "frozen " * ("frozen" in layer)
         + f"{layer['call']}({options})"
         + (f" on {layer['inputs']}" if number and layer["inputs"] != [number - 1] else "")
     )

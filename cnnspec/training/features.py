@@ -103,7 +103,7 @@ class Features:
                 self._prefix.name,
                 self.rest.input_shape,
                 self._prefix,
-                lambda rows: np.flip(rows, [axis + 1 for axis in mirrored]),
+                lambda rows: np.flip(rows, tuple(axis + 1 for axis in mirrored)),
                 partial(self._progress, "Running the frozen layers" + " on mirror images" * bool(mirrored)),
             )
         return self._cached[split, mirrored]

@@ -168,7 +168,7 @@ class TrainingLoop:
         elif epoch == 1 and (epochs := plan.settings.head_epochs) and plan.start.has_fresh_layers:
             head = fitted_head(self._job, self._fed(train), weights, epochs, self._device, self._progress)
             self.trainer.restore({**self.trainer.snapshot(), **head})
-        sampler = self._features and self._features.sampler(train, plan.augment, plan.full_scale)
+        sampler = self._features.sampler(train, plan.augment, plan.full_scale) if self._features else None
         validation = plan.dataset.validation and self._fed(plan.dataset.validation)
         steps = ceil(len(train) / self._loader.batch)
         rates = history.rates(plan.settings.schedule, self.history, steps, plan.epochs)

@@ -215,7 +215,7 @@ def make_plan(
         if start.earlier and np.isin(dataset.for_folds.keys, start.earlier.seen["key"]).any():
             raise UsageError("the weights that it starts from know these samples, so `folds` would flatter")
     settings = replace(settings, data=data_address(found, request), group=asked.group or dataset.group)
-    settings = replace(settings, weights=weights_path and str(weights_path.resolve()))
+    settings = replace(settings, weights=str(weights_path.resolve()) if weights_path else None)
     if is_old:
         settings = replace(settings, calibration=None, group=None)
     elif obstacle:

@@ -86,7 +86,8 @@ class Split:
     def joined(self, other: "Split") -> "Split":
         """With the samples of another split of the same storage."""
         pairs = {name: (getattr(self, name), getattr(other, name)) for name in _FOR_EACH_SAMPLE}
-        return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
+        both: dict[str, Any] = {name: np.concatenate(pair) for name, pair in pairs.items()}
+        return replace(self, **both)
 
 
 def scaled(rows: Array, factors: Array) -> Array:
