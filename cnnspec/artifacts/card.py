@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cnnspec.data.dataset import Dataset
     from cnnspec.tasks.base import Task
 
+_PROFILED = 2000
 CARD_FILE = "cnnspec.json"
 SEEN = np.dtype([("key", "<u8"), ("mark", "u1", MARK_BYTES)])
 """An exact and a perceptual hash of a sample."""
@@ -70,6 +71,7 @@ class ModelCard:
 
         encoding, train = dataset.encoding, dataset.train
         used = [split for split in (train, dataset.validation) if split]
+        profiled = train.subset(np.linspace(0, len(train) - 1, min(len(train), _PROFILED)).astype(int))
         seen = np.zeros(sum(map(len, used)), SEEN)
         seen["key"] = np.concatenate([split.keys for split in used])
         seen["mark"] = np.concatenate([marks(split.thumbnails) for split in used])
@@ -90,7 +92,7 @@ class ModelCard:
             headings=encoding.headings,
             origin=encoding.origin,
             scaling=scaling,
-            profile=Profile.of(statistics(train.take(train.spread_indices()), encoding)),
+            profile=Profile.of(np.concatenate([statistics(rows, encoding) for rows in profiled.chunks()])),
             data_fingerprint=dataset.fingerprint,
             held_out=dataset.held_out,
             group=dataset.group,

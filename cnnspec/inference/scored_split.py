@@ -71,5 +71,5 @@ def _held_out(train: Split, seen: Array, card: ModelCard, is_same: bool) -> Spli
         return hold_out(train, by_first_label=True)[1] if is_training_data else None
     if card.unlisted:
         return hold_out(train)[1] if is_same else None
-    is_training_data = 2 * seen.sum() > len(card.seen)
+    is_training_data = is_same or 2 * seen.sum() > len(card.seen)
     return train.subset(~np.isin(train.groups, train.groups[seen])) if is_training_data else None

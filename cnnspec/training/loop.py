@@ -98,6 +98,10 @@ class TrainingLoop:
         self._best: Weights = {}
         self._clock = _Clock()
 
+    @property
+    def has_features(self) -> bool:
+        return self._features is not None
+
     def _fed(self, split: Split, mirrored: tuple[int, ...] = ()) -> Split:
         """As the part that trains takes it."""
         return self._features(split, mirrored) if self._features else split
@@ -160,6 +164,7 @@ class TrainingLoop:
 
     def run_epoch(self, reporter: Reporter) -> tuple[history.Epoch, StepStats]:
         plan, train, epoch = self.plan, self.plan.dataset.train, len(self.history) + 1
+        started = time.perf_counter()
         metrics, weights = (LOSS, *plan.task.metrics), plan.task.sample_weights(train, plan.settings)
         if plan.is_solved:
             views = [self._fed(train, axes) for axes in mirror_images(plan.augment, len(train.shape) - 1)]
@@ -172,7 +177,7 @@ class TrainingLoop:
         validation = plan.dataset.validation and self._fed(plan.dataset.validation)
         steps = ceil(len(train) / self._loader.batch)
         rates = history.rates(plan.settings.schedule, self.history, steps, plan.epochs)
-        started = lap = time.perf_counter()
+        lap = started if plan.is_solved else time.perf_counter()
         totals, seen = np.zeros(len(metrics)), 0
         chunks = self._loader.training(train, plan.seed, epoch, rates, weights, plan.augment, sampler)
         for chunk in self._loader.evaluation(self._fed(train)) if plan.is_solved else chunks:

@@ -233,6 +233,12 @@ def make_plan(
         notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
     else:
         scaling = Scaling(dataset.value_scale)
+    if weights_path and not (start.earlier or rescales or asked.scaling):
+        notes.append(
+            f"The weights' file does not say how its input was scaled, so `scaling` is `{settings.scaling}`. "
+            "For another range, start the spec with a `rescale`: Teachable Machine's is "
+            "`rescale 1/127.5 offset=-1`."
+        )
     is_wanted = asked.calibration == "temperature" or not (asked.optimizer or asked.calibration or is_old)
     if obstacle and is_wanted:
         notes.append(f"Confidence is not calibrated, since {obstacle}.")

@@ -54,6 +54,10 @@ class ProcessGroup:
                     "Every host needs the same spec, settings, data and versions"
                 )
 
+    def require_same(self, own: Any, what: str) -> None:
+        if any(each != own for each in self._from_each(own)):
+            raise RunError(f"the hosts differ in their {what}")
+
     def leaders_checkpoint(self, own: Checkpoint | None) -> Checkpoint | None:
         """So that only host 0 needs the run folder."""
         if self.is_alone:

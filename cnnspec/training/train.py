@@ -50,6 +50,7 @@ def train_on_host(
             folds = cross_validate(plan, device, options.optimize, reporter, folder, group)
         loop = TrainingLoop(plan, device, options.optimize, reporter.reading)
         with closing(loop.trainer):
+            group.require_same(loop.has_features, "room on the disk for the frozen layers' outputs")
             reporter.compiled(plan, device.description, loop.trainer.notes)
             loop.resume(folder, group)
             if loop.history:

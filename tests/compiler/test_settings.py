@@ -18,7 +18,7 @@ def test_every_field_has_a_form():
     assert list(AUGMENT_FORMS) == [field.name for field in fields(Augment)]
 
 
-@pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - {"muon"}))
+@pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - {"muon", "ridge"}))
 def test_an_optimizers_options_are_kerass(name):
     theirs = set(inspect.signature(type(keras.optimizers.get(name))).parameters)
     theirs -= {"name", "kwargs", "loss_scale_factor", "gradient_accumulation_steps"}

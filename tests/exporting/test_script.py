@@ -146,7 +146,7 @@ def compiled_by(spec, data, tmp_path, monkeypatch):
     return stop.value.args
 
 
-@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name != "muon"])
+@pytest.mark.parametrize("name", [name for name in OPTIMIZERS if name not in ("muon", "ridge")])
 def test_each_optimizer_is_keras_own_at_its_default_rate(name, data, tmp_path, monkeypatch):
     model, _ = compiled_by(
         f"{NET}; train {{ optimizer {name}; schedule cosine }}", data, tmp_path, monkeypatch

@@ -67,7 +67,7 @@ def assert_like_fit(spec, head, optimizer, loss, class_weight=(1, 1, 1), **optio
 LOGITS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
-@pytest.mark.parametrize("optimizer", sorted(OPTIMIZERS.keys() - {"muon"}))
+@pytest.mark.parametrize("optimizer", sorted(OPTIMIZERS.keys() - {"muon", "ridge"}))
 def test_every_keras_optimizer(optimizer):
     assert_like_fit("input 5; dense 4 tanh; dense 3", "logits", optimizer, LOGITS)
 

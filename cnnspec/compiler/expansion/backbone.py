@@ -18,6 +18,7 @@ from cnnspec.language.syntax import Name, Option, Statement, every_statement
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Concat
 from cnnspec.layers.parameters import signature_of
+from cnnspec.layers.registry import is_reserved
 from cnnspec.shapes import format_shape
 
 RunBody = Callable[[Walk, Sequence[Statement], Scope], None]
@@ -33,6 +34,8 @@ def has_backbone(statements: Sequence[Statement]) -> bool:
         name = first.key if isinstance(first, Option) else getattr(first, "callee", first)
         return name.text if isinstance(name, Name) else ""
 
+    if is_reserved("backbone"):  # A host has registered a layer kind by that name.
+        return False
     own = set(map(defined, every_statement(statements)))
     return any(
         s.keyword == "backbone" and s.head and s.head.text not in own for s in every_statement(statements)

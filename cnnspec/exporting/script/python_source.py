@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cnnspec.ir.program import INPUT, Program
@@ -81,7 +82,13 @@ def sequential(before: str, rows: Sequence[tuple[Any, str]], depth: int = 1) -> 
 
 def model_function(program: Program, summary: str) -> list[str]:
     lines = ["def build_model() -> keras.Model:", f'    """{summary}"""']
-    start, steps = Call("Input", {"shape": program.input_shape}), program.steps
+    steps = tuple(
+        replace(step, call=Call(step.call.target, {**step.call.options, "trainable": False}))
+        if step.frozen
+        else step
+        for step in program.steps
+    )
+    start, program = Call("Input", {"shape": program.input_shape}), replace(program, steps=steps)
     if len(steps) > 800:
         limit = f"    sys.setrecursionlimit({len(steps) + 1000})  # Keras walks a model by recursion."
         lines += ["    import sys", "", limit]

@@ -30,13 +30,14 @@ def main():
     parser.add_argument("data", nargs="?", default=DATA, help=DATA_FORMS)
     parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--out", type=Path, help="a .keras file to save the model in")
+    parser.add_argument("--weights", required=NEEDS_WEIGHTS, help="a .keras file")
     arguments = parser.parse_args()
     if arguments.data is None:
         parser.error(f"say what to train on: {DATA_FORMS}")
     out = arguments.out
     if out and not (out.suffix == ".keras" and out.parent.is_dir()):
         parser.error("--out takes a .keras file in a folder that exists")
-    model = train(arguments.data, arguments.epochs)
+    model = train(arguments.data, arguments.epochs, arguments.weights)
     if out:
         model.save(out)"""
 
@@ -109,6 +110,7 @@ def _constants(training: Training, classes: int, data: str | None) -> list[str]:
         "CLASSES": classes,
         "EPOCHS": settings.epochs,
         "BATCH": settings.batch,
+        "NEEDS_WEIGHTS": training.needs_weights,
         "SEED": settings.seed,
         **({"VALIDATION": settings.validation or VALIDATION_SHARE} if training.validates else {}),
     }

@@ -20,6 +20,16 @@ class Training:
         self.differences: list[str] = []
         """Where the script cannot do what `cnnspec train` does."""
         self.optimizer = self._stock_optimizer()
+        self.needs_weights = bool(
+            network.train.weights or any(use.options.has_weights for use in network.backbones)
+        )
+        if self.needs_weights or any(node.frozen for node in network.layers):
+            source = (
+                "the run's model.keras" if is_run else "the file from `cnnspec export SPEC -o start.keras`"
+            )
+            self.differences.append(f"Its layers start from trained weights: give --weights {source}.")
+        if self.settings.head_epochs or self.settings.tune_rate:
+            self.differences.append("The head is not fitted first, and all weights get one learning rate.")
         self.schedule = self.settings.schedule or Choice("constant")
         self.validates = self.settings.validation != 0
         self.changes = self._changes(network.augment or Augment())
@@ -31,6 +41,12 @@ class Training:
                 "The spec names no optimizer, so `cnnspec train` would choose its own recipe. "
                 "This script uses Adam with Keras's defaults."
             )
+            return Choice("adam")
+        if choice.name == "ridge":
+            self.differences.append(
+                "cnnspec solves for the last layer in one pass. This script trains it by Adam."
+            )
+            self.settings = replace(self.settings, epochs=PLAIN.epochs)
             return Choice("adam")
         if choice.name != "muon":
             return choice
@@ -86,7 +102,10 @@ class Training:
 
     def function(self) -> list[str]:
         settings = self.settings
-        lines = ["def train(source, epochs=EPOCHS):", "    keras.utils.set_random_seed(SEED)"]
+        lines = [
+            "def train(source, epochs=EPOCHS, weights_file=None):",
+            "    keras.utils.set_random_seed(SEED)",
+        ]
         if settings.precision == "mixed":
             lines.append('    keras.config.set_dtype_policy("mixed_bfloat16")')
         needs_white = self.changes or not (self.scales_itself or settings.scaling == "standard")
@@ -131,7 +150,11 @@ class Training:
     def _model(self) -> list[str]:
         start, to_unit = Code("keras.Input(INPUT_SHAPE)"), Code("layers.Rescaling(1 / white)")
         name, momentum = "model" if self.scales_itself else "network", self.settings.bn_momentum
-        lines = [f"    {name} = build_model()"]
+        lines = [
+            f"    {name} = build_model()",
+            "    if weights_file:",
+            f"        {name}.load_weights(weights_file)",
+        ]
         if momentum is not None and not self.is_run:
             lines += [
                 f"    for layer in {name}.layers:",

@@ -21,6 +21,7 @@ from cnnspec.shapes import Shape
 from cnnspec.tasks.binding import TINY_SIDE
 from cnnspec.training.auto.specs import Pretrained, from_scratch, why_from_scratch
 from cnnspec.training.plan import data_address, make_plan, survey_for
+from cnnspec.training.recipe.defaults import would_solve
 from cnnspec.training.request import Request
 
 _BEST, _QUICK = "convnext_tiny", "mobilenetv3_large"
@@ -52,7 +53,7 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
         return (seconds or 0) - (time.time() - started if started else _STARTING_SECONDS)
 
     left = remaining if seconds else None
-    sides = _photo_sides(found)
+    sides, samples = _photo_sides(found), next(iter(found.counts.values()))
     shape, settings = request.options.input or found.shape, list[str]()
     if address := data_address(found, request):
         settings.append(f"data {write_value(address)}")
@@ -62,7 +63,7 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
         and ((len(shape) == 3 and shape[-1] in (1, 3)) or not request.options.input)
     ):
         choice, why = _timed_backbone(found, sides, left) if left else _usual_backbone(found, sides)
-        text = choice.text(why)
+        text = choice.text(why, not would_solve(request.header().train, request.header().augment, samples))
         if request.options.input:
             text = f"input {write_value(shape)}\n" + text.partition("\n")[2]
     else:

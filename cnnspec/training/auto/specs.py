@@ -15,7 +15,7 @@ class Pretrained(NamedTuple):
     side: int
     flips: bool = False
 
-    def text(self, why: str) -> str:
+    def text(self, why: str, takes_steps: bool) -> str:
         early = "".join(f"  branch {{ from stride{n}; pool global avg }}\n" for n in (16, 8, 4))
         return (
             f"input {self.side}x{self.side}x3  # {why}\n\n"
@@ -24,7 +24,8 @@ class Pretrained(NamedTuple):
             "# The last scale knows objects, and the earlier ones know textures and colours.\n"
             "concat {\n  branch { pool global avg }\n"
             f"{early}}}\n"
-            "dense classes softmax\n"
+            + "batchnorm  # Steps of one size suit only features of one size.\n" * takes_steps
+            + "dense classes softmax\n"
         ) + "\naugment { flip }  # There is time for each photo's mirror image.\n" * self.flips
 
 

@@ -30,7 +30,7 @@ StartKind = Literal["fresh", "frozen", "pretrained", "own"]
 """Of the weights that are trained already: there are none; none train; they are others'; they are a run's."""
 
 _FEWEST_STEPS = 500
-_OF_STEPS = ("epochs", "schedule", "early_stop", "head_epochs", "label_smoothing")
+_OF_STEPS = ("optimizer", "epochs", "schedule", "early_stop", "head_epochs", "label_smoothing")
 _FEWEST_TO_TUNE, _MOST_TO_SOLVE = 500, 10_000
 
 
@@ -91,14 +91,19 @@ def stages_to_tune(samples: int) -> int:
     return int(samples >= _FEWEST_TO_TUNE)
 
 
+def would_solve(settings: TrainSettings, augment: Augment | None, samples: int) -> bool:
+    """Whether a lone dense layer after frozen ones gets `ridge`."""
+    asks_for_steps = any(getattr(settings, name) is not None for name in _OF_STEPS)
+    return samples <= _MOST_TO_SOLVE and not asks_for_steps and is_cacheable(augment)
+
+
 def _for_transfer(
     settings: TrainSettings, augment: Augment | None, facts: Facts
 ) -> tuple[TrainSettings, Augment]:
     """Weights that are good already want few, short steps; a lone dense layer wants none."""
     common = replace(PLAIN, calibration="temperature" if facts.can_calibrate else None)
     common = common if facts.suits_unit_scaling else replace(common, scaling="standard")
-    asks_for_steps = any(getattr(settings, name) is not None for name in _OF_STEPS)
-    if facts.can_solve and facts.samples <= _MOST_TO_SOLVE and not asks_for_steps and is_cacheable(augment):
+    if facts.can_solve and would_solve(settings, augment, facts.samples):
         return filled(settings, replace(common, optimizer=RIDGE, epochs=1)), augment or Augment()
     is_tuned = facts.start == "pretrained"
     recipe = TrainSettings(
