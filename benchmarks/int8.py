@@ -9,7 +9,7 @@ from processes import print_heading, print_row
 import cnnspec
 
 SPECS = {
-    "from scratch": "input 64x64x3; for n in 32, 64, 128 { conv n 3 bn relu; pool max 2 }; dense classes softmax",
+    "from scratch": "input 64x64x3; for n in 32, 64, 128 { conv n 3 bn relu; pool max 2 }; dense classes",
     "resnet18": "backbone resnet18 frozen; dense classes softmax",
     "mobilenetv3_large": "backbone mobilenetv3_large frozen; dense classes softmax",
 }
