@@ -7,6 +7,8 @@ from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, Usage
 
 if TYPE_CHECKING:
     from cnnspec.api.check import check, compile, load, parse
+    from cnnspec.api.compare import compare
+    from cnnspec.api.explain import explain
     from cnnspec.api.init import init
     from cnnspec.api.train import train
     from cnnspec.artifacts.trained_model import open_model
@@ -34,8 +36,10 @@ _WITHOUT_NUMPY = {
 }
 _WITH_NUMPY = {
     "Run": "training.run",
+    "compare": "api.compare",
     "copy_weights": "importing.weights",
     "evaluate": "inference.evaluate",
+    "explain": "api.explain",
     "export": "exporting.export",
     "from_keras": "importing.convert",
     "init": "api.init",
@@ -61,9 +65,11 @@ __all__ = [
     "UsageError",
     "Weight",
     "check",
+    "compare",
     "compile",
     "copy_weights",
     "evaluate",
+    "explain",
     "export",
     "from_keras",
     "init",

@@ -16,9 +16,21 @@ from cnnspec.files import PARTIAL, replacing
 
 RECORD, METRICS, SPEC, HISTORY, REPORT = "run.json", "metrics.json", "spec.cnn", "history.csv", "report.html"
 MODEL, ONNX_MODEL, WEIGHTS = "model.keras", "model.onnx", "weights.safetensors"
-FOLDS, _CHECKPOINT = "folds.json", "checkpoint.safetensors"
+FOLDS, RESULTS, _CHECKPOINT = "folds.json", "test_results.npy", "checkpoint.safetensors"
 _CHECKPOINTS = (_CHECKPOINT, migrations.FORMAT_1_CHECKPOINT)
-RUN_FILES = (RECORD, METRICS, SPEC, HISTORY, REPORT, MODEL, ONNX_MODEL, WEIGHTS, FOLDS, *_CHECKPOINTS)
+RUN_FILES = (
+    RECORD,
+    METRICS,
+    SPEC,
+    HISTORY,
+    REPORT,
+    MODEL,
+    ONNX_MODEL,
+    WEIGHTS,
+    FOLDS,
+    RESULTS,
+    *_CHECKPOINTS,
+)
 _LOCK = ".lock"
 
 

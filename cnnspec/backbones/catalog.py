@@ -7,6 +7,8 @@ from cnnspec.layers.elementwise import BY_CHANNEL
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.values import BOOLEAN, NATURAL, TEXT, ValueType, choice
 
+TINY_SIDE = 48
+"""Pictures no larger than this are too coarse to be worth a backbone's full size."""
 TRAINED_SHAPE = (224, 224, 3)
 ALL = "all"
 

@@ -19,6 +19,8 @@ COMMANDS = {
     "backbones": "list the pretrained networks",
     "evaluate": "score a run on labelled data",
     "predict": "label images with a run",
+    "explain": "draw where a run looked in each input",
+    "compare": "set runs side by side, and test whether they differ",
     "fmt": "lay specs out in the canonical way",
     "export": "write a spec or run as Python, Keras, ONNX, LiteRT, SavedModel or SVG",
     "import": "turn a Keras model into a spec",

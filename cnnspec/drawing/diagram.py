@@ -20,7 +20,7 @@ _LONGEST_LINE = 23
 _LINE = "#7b8696"
 # The first pattern that a layer's kind matches gives its fill and its outline.
 _COLOURS = {
-    "conv": ("#e1ecfd", "#5b8de0"),
+    "conv|backbone": ("#e1ecfd", "#5b8de0"),
     "dense": ("#ece4fb", "#9370db"),
     "pool": ("#dff4e8", "#4daa78"),
     "add|multiply|concat": ("#fdeed6", "#e0a040"),
@@ -129,6 +129,8 @@ def _edge(sheet: _Sheet, source: str, target: str, rails: dict[str, int]) -> str
 
 
 def _title(node: Node) -> str:
+    if node.kind == "backbone":
+        return node.block[-1]
     ending = node.layer.applied_activation
     words = [node.kind]
     if node.kind == "pool":

@@ -33,10 +33,11 @@ from cnnspec.text import printable
 
 
 @dataclass(frozen=True)
-class _Opened(ImageFiles):
+class Opened(ImageFiles):
     """A Pillow image that is fitted already."""
 
     picture: Picture
+    shown: Image.Image
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Inputs:
         purpose: Purpose = "predicting" if encoding.scale.takes_255_as_white else "scoring"
         pictures = (
             [files.picture]
-            if isinstance(files, _Opened)
+            if isinstance(files, Opened)
             else read_images(files, range(len(files)), encoding.picture_shape, encoding.fit, purpose)
         )
         for name, picture in zip(files.names, pictures, strict=True):
@@ -177,9 +178,8 @@ def _of_image(image: Image.Image, encoding: Encoding, index: int | None) -> Samp
         if (file := getattr(image, "fp", None)) and has_deep_colour(image):
             pixels = deep_colour_pixels(file)
         elif encoding.scale.takes_255_as_white:
-            return _Opened(
-                Path(), [name], shown_picture(upright(image), encoding.picture_shape, encoding.fit)
-            )
+            shown = upright(image)
+            return Opened(Path(), [name], shown_picture(shown, encoding.picture_shape, encoding.fit), shown)
         else:
             pixels = as_shown(image)
     except (OSError, ValueError) as error:

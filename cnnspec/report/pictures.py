@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from io import BytesIO
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ _PLOT_SIDE = 176
 _PLOT_COLOURS = ("#2563c9", "#e07b12", "#17915a", "#c22f6b")
 _NEGATIVE_TO_POSITIVE = np.array([[37, 99, 201], [255, 255, 255], [194, 47, 47]])
 _LOW_TO_HIGH = np.array([[13, 17, 56], [110, 40, 130], [225, 90, 80], [252, 235, 150]])
+_COOL_TO_HOT = np.array([[40, 20, 120], [40, 90, 230], [40, 220, 190], [250, 230, 40], [240, 30, 20]])
+_HEAT_PLOT = (720, 240)
 
 
 class Picture(NamedTuple):
@@ -52,6 +55,33 @@ def map_picture(values: Array, description: str) -> Picture:
     return _encoded(drawn, description)
 
 
+def heat_picture(values: Array, peak: float | None, heat: Array, description: str) -> Picture:
+    image = heat_image(values, peak, heat, _LARGEST_SIDE)
+    image.thumbnail((_PLOT_SIDE, _PLOT_SIDE))
+    return _encoded(image, description)
+
+
+def heat_image(values: Array, peak: float | None, heat: Array, smallest: int) -> Image.Image:
+    """A sample under its heat, enlarged to a side of `smallest`; a volume by its hottest slice."""
+    values = np.nan_to_num(values.astype(np.float32))
+    if heat.ndim == 3:
+        hottest = int(heat.max(axis=(1, 2)).argmax())
+        values, heat = values[hottest], heat[hottest]
+    if heat.ndim == 1:
+        below = np.asarray(_plot(values, _HEAT_PLOT).convert("RGB"))
+        across = np.interp(np.arange(_HEAT_PLOT[0]), np.linspace(6, _HEAT_PLOT[0] - 6, len(heat)), heat)
+        # The lines have the colours, so the heat is one shade behind them.
+        pixels = below * (1 - across[:, None] * np.array([0, 0.45, 0.75]))
+    else:
+        below = (
+            255 * (values / peak if peak else _stretched(values))[..., : 3 if values.shape[-1] >= 3 else 1]
+        )
+        pixels = 0.55 * below + 0.45 * _shaded(heat, _COOL_TO_HOT)
+    image = Image.fromarray(np.rint(pixels).clip(0, 255).astype(np.uint8))
+    factor = ceil(smallest / max(image.size))
+    return image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)
+
+
 def _middle_slice(values: Array) -> Array:
     return np.nan_to_num(values[len(values) // 2] if values.ndim == 4 else values)
 
@@ -72,11 +102,11 @@ def _image(pixels: Array) -> Image.Image:
     return image
 
 
-def _plot(values: Array) -> Image.Image:
+def _plot(values: Array, size: tuple[int, int] = (_PLOT_SIDE, _PLOT_SIDE)) -> Image.Image:
     """The first few channels, each in a band of its own."""
     channels = _stretched(values.reshape(len(values), -1)[:, : len(_PLOT_COLOURS)]).T
-    image = Image.new("RGB", (_PLOT_SIDE, _PLOT_SIDE), "#f3f5f8")
-    band, across = _PLOT_SIDE / len(channels), np.linspace(6, _PLOT_SIDE - 6, len(values))
+    image = Image.new("RGB", size, "#f3f5f8")
+    band, across = size[1] / len(channels), np.linspace(6, size[0] - 6, len(values))
     for index, (channel, colour) in enumerate(zip(channels, _PLOT_COLOURS, strict=False)):
         down = band * (index + 0.9 - 0.8 * channel)
         ImageDraw.Draw(image).line(np.stack([across, down], axis=1).ravel().tolist(), colour, width=2)

@@ -1,6 +1,6 @@
 """A finished run as `report.html`, and as a piece of a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -9,12 +9,15 @@ from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
 from cnnspec.drawing.charts import Curve, line_chart
 from cnnspec.drawing.html import render
-from cnnspec.report.pictures import Picture, filter_picture, map_picture, sample_picture
+from cnnspec.report.folding import with_backbones_folded
+from cnnspec.report.pictures import Picture, filter_picture, heat_picture, map_picture, sample_picture
 from cnnspec.tasks.base import RunSummary, Scores, Task
 from cnnspec.tasks.metric import LOSS
 from cnnspec.text import counted
 
 History = Sequence[Mapping[str, float]]
+Explainer = Callable[[Sequence[int]], Sequence[Array]]
+"""From test samples' indices to their heat, for the class that was predicted."""
 
 _FILTERS = 32
 
@@ -27,18 +30,28 @@ class FirstLayer(NamedTuple):
     """(filters, *sides, 1), for one sample."""
 
 
-def run_page(task: Task, run: RunSummary, spec: str, first: FirstLayer | None) -> str:
+def run_page(
+    task: Task, run: RunSummary, spec: str, first: FirstLayer | None, heat: Explainer | None = None
+) -> str:
     """`first` is the first layer on training sample 0."""
     dataset, history = run.dataset, run.history
     shape, name = dataset.encoding.picture_shape, PurePath(run.network.name).stem
     seconds = sum(row["seconds"] for row in history)
     duration = f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.1f} min"
     costs = {"parameters": f"{run.network.total_params:,}", f"for {counted(len(history), 'epoch')}": duration}
+    if run.is_solved:  # Its time goes on the features, which no epoch counts.
+        costs = {"parameters": costs["parameters"]}
     splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
     filters, maps = _first_layer(first, shape) if first else ([], [])
 
     def picture(split: Split, index: int) -> Picture:
         return sample_picture(split.take([index])[0].reshape(shape), dataset.encoding.peak, split.name(index))
+
+    def heated(split: Split, indices: Sequence[int]) -> list[Picture]:
+        return [
+            heat_picture(split.take([index])[0].reshape(shape), dataset.encoding.peak, own, split.name(index))
+            for index, own in zip(indices, heat(indices) if heat and indices else (), strict=False)
+        ]
 
     return render(
         "report/run.html",
@@ -54,6 +67,8 @@ def run_page(task: Task, run: RunSummary, spec: str, first: FirstLayer | None) -
         filters=filters,
         maps=maps,
         picture=picture,
+        heated=heated,
+        drawn=with_backbones_folded(run.network),
         spec=spec,
     )
 
@@ -75,7 +90,9 @@ def _folds(task: Task, folds: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 def _charts(task: Task, history: History, marked: int | None = None) -> list[str]:
-    charts = []
+    charts = list[str]()
+    if len(history) < 2:
+        return charts
     for metric in (LOSS, *task.metrics):
         keys = {"training": metric.name, "validation": metric.validation_name}
         curves = [Curve.of(label, history, key) for label, key in keys.items() if key in history[0]]

@@ -36,9 +36,40 @@ class Scores(Protocol):
     def score_of(self, chosen: Array) -> float:
         """The first metric on the samples that a mask chooses."""
 
+    def by_sample(self) -> tuple[Array, Array]:
+        """A 64-bit hash of each sample's target as the user wrote it, and the first metric on that sample."""
+
     def table(self, most: int | None = None) -> RenderableType: ...
 
     def write_csv(self, file: TextIO) -> None: ...
+
+
+class Doubt(NamedTuple):
+    """A target that the other samples speak against."""
+
+    row: int
+    label: str
+    suggested: str
+    confidence: float
+
+
+class Suspect(NamedTuple):
+    split_name: str
+    split: Split
+    place: int
+    doubt: Doubt
+
+    def to_json(self) -> dict[str, Any]:
+        _, label, suggested, confidence = self.doubt
+        found = {"split": self.split_name, "path": self.split.name(self.place)}
+        return found | {"label": label, "suggested": suggested, "confidence": round(confidence, 3)}
+
+
+class LabelCheck(NamedTuple):
+    checked: int = 0
+    """How many samples."""
+    suspects: Sequence[Suspect] = ()
+    """The likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +90,12 @@ class RunSummary:
     """The augmentation that leaves this data's targets as they are."""
     folds: Mapping[str, Any] | None = None
     """The cross-validation, as `metrics.json` has it."""
+    labels: LabelCheck = field(default_factory=LabelCheck)
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether its last layer was solved in one go, so that it has no curves."""
+        return bool(self.settings.optimizer and self.settings.optimizer.name == "ridge")
 
     @property
     def kept(self) -> Mapping[str, float]:
@@ -146,6 +183,9 @@ class Task(Protocol):
 
     def solve_head(self, views: Sequence[Array], targets: Array, weights: Array, units: int) -> Linear:
         """The last layer, by ridge regression. Each view has a row of its inputs for each sample."""
+
+    def doubts(self, depths: Sequence[Array], targets: Array, is_unseen: Array) -> Sequence[Doubt]:
+        """From each sample's features at several depths, and whether training was kept from it."""
 
     def can_calibrate(self, program: Program) -> bool: ...
 

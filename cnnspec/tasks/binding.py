@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cnnspec.backbones.catalog import TRAINED_SHAPE
+from cnnspec.backbones.catalog import TINY_SIDE, TRAINED_SHAPE
 from cnnspec.compiler.check import CheckResult, check_spec
 from cnnspec.compiler.expansion.backbone import has_backbone
 from cnnspec.compiler.network import Network
@@ -20,8 +20,6 @@ from cnnspec.tasks.classification.labels import classes_of
 from cnnspec.tasks.classification.task import Classification
 from cnnspec.text import listed
 
-TINY_SIDE = 48
-"""Pictures no larger than this are too coarse to be worth a backbone's full size."""
 _SIDE_FOR_TINY = 128
 # The ranks (axes besides the channels) that each works on; the others work on any input.
 _AUGMENT_RANKS = {"flip": (1, 2, 3), "shift": (1, 2, 3), "cutout": (1, 2, 3), "rotate": (2,), "zoom": (2,)}

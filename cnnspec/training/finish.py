@@ -1,6 +1,8 @@
 """The end of a run: test the model that was written, and save it with its figures and report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,17 @@ import numpy as np
 from cnnspec.artifacts import record
 from cnnspec.artifacts.folder import METRICS, ONNX_MODEL, REPORT, RunFolder
 from cnnspec.artifacts.migrations import FORMAT
+from cnnspec.artifacts.sample_results import results_of, write_results
 from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.artifacts.weights import Weights
+from cnnspec.data.samples import Array
+from cnnspec.errors import UsageError
+from cnnspec.inference.grad_cam import GradCam, logit_shares
 from cnnspec.report.run_page import FirstLayer, run_page
 from cnnspec.runtime.models import first_layer
-from cnnspec.tasks.base import RunSummary
+from cnnspec.tasks.base import LabelCheck, RunSummary
 from cnnspec.tasks.metric import LOSS
+from cnnspec.training.label_check import check_labels
 from cnnspec.training.loop import TrainingLoop
 from cnnspec.training.plan import Plan
 from cnnspec.training.reporter import Reporter
@@ -56,6 +63,11 @@ def finish(
         reporter.note(f"Keeping the weights of epoch {loop.final_epoch}, the best on the validation data.")
     scores = plan.task.score(loop.outputs(weights, test), test) if test else None
     figures = scores.to_json() if scores else None
+    try:
+        labels = check_labels(loop, weights)
+    except Exception as error:  # No more than the report may this cost the run.
+        reporter.note(f"The labels could not be checked: {error}")
+        labels = LabelCheck()
     metrics = {
         "format": FORMAT,
         "classes": list(plan.task.classes),
@@ -65,22 +77,44 @@ def finish(
         "kept_epoch": loop.final_epoch,
         "test": figures,
         "folds": folds,
+        "labels_checked": labels.checked,
+        "wrong_labels": [suspect.to_json() for suspect in labels.suspects],
         "data_fingerprint": plan.dataset.fingerprint,
         "pretrained": list(trained.card.pretrained),
         "versions": record.versions(),
         "notes": list(plan.notes),
     }
-    run = Run(metrics, trained, plan.spec_text, scores, folder.path if folder else None)
+    results = results_of(test, scores) if test and scores else None
+    run = Run(metrics, trained, plan.spec_text, scores, folder.path if folder else None, results)
     if folder:
+        if results is not None:
+            write_results(folder, results)
         folder.write_json(METRICS, metrics)
         try:
             first = first_layer(run.model, plan.dataset.train.take([0])[0])
-            page = run_page(plan.task, summary_of(plan, run), trained.card.spec, first and FirstLayer(*first))
+            summary, heat = replace(summary_of(plan, run), labels=labels), partial(_heat, loop, run)
+            page = run_page(plan.task, summary, trained.card.spec, first and FirstLayer(*first), heat)
             folder.write_text(REPORT, page)
         except Exception as error:  # The model is saved; no error in a page may cost the run.
             reporter.note(f"The report could not be written: {error.__cause__ or error}")
         folder.drop_checkpoint()
     return run
+
+
+def _heat(loop: TrainingLoop, run: Run, indices: Sequence[int]) -> list[Array]:
+    """Grad-CAM on these test samples; none if the network has no map that lies on them."""
+    dataset = loop.plan.dataset
+    sides = dataset.encoding.picture_shape[:-1]
+    try:
+        cam = GradCam(loop.plan.program, run.weights)
+    except UsageError:
+        return []
+    if cam.rank != len(sides) or not dataset.test:
+        return []
+    fronts = np.concatenate(list(loop.inference(cam.front, run.weights)([dataset.test.take(indices)])))
+    logits = np.asarray(cam.head(fronts, training=False))
+    guesses = logits.argmax(axis=1) if logits.shape[1] > 1 else logits[:, 0] > 0
+    return [heat.over(sides) for heat in cam(fronts, logit_shares(guesses, logits.shape[1]), sides)]
 
 
 def summary_of(plan: Plan, run: Run) -> RunSummary:

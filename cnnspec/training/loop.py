@@ -14,6 +14,7 @@ from cnnspec.compiler.settings.values import Choice, is_cacheable
 from cnnspec.data.samples import Array, Progress
 from cnnspec.data.splits.split import Split
 from cnnspec.errors import RunError
+from cnnspec.ir.program import Program
 from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.build import model_from, with_fresh_variables
 from cnnspec.runtime.trainer import Job, Trainer
@@ -106,6 +107,14 @@ class TrainingLoop:
         """The network's, in batches."""
         run = Inference(self._job.program, {**self._job.weights, **weights}, self._device.is_gpu)
         return run(self._fed(split).chunks())
+
+    def trained_part(self, split: Split) -> tuple[Program, Split]:
+        """The layers after those whose outputs are cached, and the samples as they take them."""
+        return self._job.program, self._fed(split)
+
+    def inference(self, program: Program, weights: Weights) -> Inference:
+        """Of any part of the network."""
+        return Inference(program, {**self._job.weights, **weights}, self._device.is_gpu)
 
     def model_with(self, weights: Weights) -> Any:
         """The whole model, as it was written."""

@@ -9,6 +9,7 @@ from cnnspec.artifacts.folder import METRICS, SPEC, RunFolder
 from cnnspec.artifacts.trained_model import TrainedModel, open_model
 from cnnspec.artifacts.weights import Weights
 from cnnspec.compiler.spec import open_source
+from cnnspec.data.samples import Array
 from cnnspec.errors import RunError
 from cnnspec.tasks.base import Scores
 from cnnspec.training.history import Epoch
@@ -31,6 +32,8 @@ class Run:
     scores: Scores | None
     """On the test data; None only when the data was too small to hold any out."""
     folder: Path | None
+    results: Array | None = None
+    """On each test sample, if this process trained it; a folder has them in a file."""
 
     @property
     def model(self) -> Any:

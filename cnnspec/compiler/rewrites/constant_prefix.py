@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
+from cnnspec.shapes import Shape
 
 _RANDOM = re.compile("Dropout|Noise|Rand|MixUp|Mix$")
 
@@ -17,6 +18,8 @@ class Cut(NamedTuple):
     prefix: Program
     rest: Program
     """It takes the prefix's output."""
+    crossing: dict[str, Shape]
+    """The outputs that the prefix gives, in order."""
 
 
 def constant_prefix(program: Program, weighted: Container[str]) -> Cut | None:
@@ -26,15 +29,19 @@ def constant_prefix(program: Program, weighted: Container[str]) -> Cut | None:
         is_fixed = (step.frozen or step.path not in weighted) and not _RANDOM.search(step.call.target)
         if is_fixed and constant.issuperset(step.inputs) and "activity_regularizer" not in step.call.options:
             constant.add(step.name)
+    has_weights = any(step.name in constant and step.path in weighted for step in program.steps)
+    return cut_after(program, constant) if has_weights else None
+
+
+def cut_after(program: Program, constant: Container[str]) -> Cut:
+    """`constant` names the input and the steps of the prefix."""
     first = [step for step in program.steps if step.name in constant]
-    if not any(step.path in weighted for step in first):
-        return None
     rest = Program((), tuple(step for step in program.steps if step.name not in constant))
     shapes = {INPUT: program.input_shape} | {step.name: step.output_shape for step in first}
     read = {name: shapes[name] for step in rest.steps for name in step.inputs if name in constant}
     if len(read) == 1:
         ((name, shape),) = read.items()
-        return Cut(replace(program, steps=tuple(first)), Program(shape, rest.reading(INPUT, name)))
+        return Cut(replace(program, steps=tuple(first)), Program(shape, rest.reading(INPUT, name)), read)
 
     def step_of(
         name: str, target: str, inputs: tuple[str, ...], shape: tuple[int, ...], **options: object
@@ -51,4 +58,6 @@ def constant_prefix(program: Program, weighted: Container[str]) -> Cut | None:
         piece = step_of(f"piece_{name}", "Cropping1D", ("cut_column",), (prod(shape), 1), cropping=margins)
         unpacking += [piece, step_of(name, "Reshape", (piece.name,), shape, target_shape=shape)]
         rest = replace(rest, steps=rest.reading(f"cut_{name}", name))
-    return Cut(replace(program, steps=(*first, *flat, packed)), Program((total,), (*unpacking, *rest.steps)))
+    return Cut(
+        replace(program, steps=(*first, *flat, packed)), Program((total,), (*unpacking, *rest.steps)), read
+    )

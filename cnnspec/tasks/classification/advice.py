@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import ceil, log
 
+import numpy as np
+
+from cnnspec.backbones.catalog import TINY_SIDE, TRAINED_SHAPE
 from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import settings_text
@@ -16,6 +19,7 @@ from cnnspec.language.diagnostics import Edit, apply_edits
 from cnnspec.language.source import Source
 from cnnspec.layers.elementwise import Dropout
 from cnnspec.layers.linear import Linear
+from cnnspec.shapes import format_shape
 from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.verdict import (
     ENOUGH_VALIDATION,
@@ -34,6 +38,9 @@ _FEW_A_CLASS = 100
 _VERY_IMBALANCED = 10
 _MOST_DROPOUT = 0.5
 _MOST_VALIDATION = 0.3
+_AMPLE_PHOTOS, _ENOUGH_TO_TUNE = 20_000, 500
+_NEARLY_ALL, _MANY_SUSPECTS = 0.98, 0.01
+_BEST_BACKBONE = "convnext_tiny"
 _USUAL_RATES = dict.fromkeys(("adam", "adamw", "nadam", "rmsprop"), 1e-3) | {"muon": 0.02}
 """For the optimizers whose best rate varies little from net to net."""
 
@@ -62,9 +69,13 @@ def _advice(run: RunSummary) -> Iterator[Advice]:
     ratio = max(sizes) / min(sizes)
     if found != "sound":
         yield from _rate(run, found)
+    yield from _backbone(run)
+    yield from _wrong_labels(run)
     if ratio >= _VERY_IMBALANCED:
         yield from _balance(run, ratio)
-    if found == "not learning":
+    if run.is_solved:
+        yield from _better_features(run)
+    elif found == "not learning":
         yield from _patience(run)
         yield from _recipe(run)
         yield from _longer(run)
@@ -99,7 +110,7 @@ def _for_a_better_fit(run: RunSummary, is_rising: bool) -> Iterator[Advice]:
     if is_rising:
         yield from _longer(run)
     if best_fit(run) < GOOD_FIT:
-        yield from _wider(run.network)
+        yield from _better_features(run) if _has_trained_layers(run) else _wider(run.network)
     if not is_rising and is_falling(run, "loss"):
         yield from _longer(run)
     yield from _recipe(run)
@@ -118,6 +129,57 @@ def _without_evidence(run: RunSummary) -> Iterator[Advice]:
     if run.validation_samples:
         yield from _more_data(run)
     yield from _recipe(run)
+
+
+def _has_trained_layers(run: RunSummary) -> bool:
+    """Whether it has layers that were trained before, and so cannot be changed."""
+    return any(node.pretrained or node.frozen for node in run.network.layers)
+
+
+def _has_room(run: RunSummary) -> bool:
+    return run.kept.get("val_accuracy", 0) <= _NEARLY_ALL
+
+
+def _backbone(run: RunSummary) -> Iterator[Advice]:
+    train, encoding = run.dataset.train, run.dataset.encoding
+    shape, sizes = encoding.picture_shape, train.stored.sizes
+    if _has_trained_layers(run) or run.settings.weights or len(shape) != 3 or shape[-1] not in (1, 3):
+        return
+    sides = shape[:2] if sizes is None else np.median(sizes[train.positions, :2], axis=0)
+    if encoding.peak and max(sides) > TINY_SIDE and len(train) < _AMPLE_PHOTOS and _has_room(run):
+        yield Advice(
+            f"Start from a pretrained backbone: on {len(train):,} photos, one usually makes far fewer "
+            "mistakes than a network trained from scratch. Run <code>cnnspec train --data …</code> with no "
+            "spec, or make the spec <code>backbone mobilenetv3_large</code> and "
+            "<code>dense classes softmax</code>."
+        )
+
+
+def _better_features(run: RunSummary) -> Iterator[Advice]:
+    """For a network whose first layers were trained before."""
+    if not _has_room(run):
+        return
+    network = run.network
+    if network.backbones:
+        options = network.backbones[0].options
+        if options.name != _BEST_BACKBONE:
+            words = f"<code>backbone {_BEST_BACKBONE}</code> is slower, and usually makes fewer mistakes"
+            yield Advice(f"Use better features: {words}.")
+        if max(network.input_shape[:-1]) < TRAINED_SHAPE[0]:
+            size = f"<code>input {format_shape(TRAINED_SHAPE)}</code>"
+            yield Advice(f"Give the backbone the size that it was trained at: {size}.")
+    is_tuned = any(node.pretrained and not node.frozen for node in network.layers)
+    if not is_tuned and len(run.dataset.train) >= _ENOUGH_TO_TUNE:
+        how = "write <code>tune=1</code> for" if network.backbones else "move the last layers out of"
+        ridge = ", and remove any <code>optimizer ridge</code> and <code>epochs 1</code>" * run.is_solved
+        yield Advice(f"To fit the features to this data, {how} <code>frozen</code>{ridge}.")
+
+
+def _wrong_labels(run: RunSummary) -> Iterator[Advice]:
+    # A few are flagged in most real data, and they would crowd out better advice.
+    count = sum(suspect.split_name != "test" for suspect in run.labels.suspects)
+    if count > _MANY_SUSPECTS * run.labels.checked:
+        yield Advice('Look through the <a href="#labels">probably wrong labels</a>, and mend those that are.')
 
 
 def _setting(words: str, train: TrainSettings, augment: Augment | None = None) -> Advice:
@@ -142,7 +204,7 @@ def _rate(run: RunSummary, found: Fitness) -> Iterator[Advice]:
     overshot = max(row["loss"] for row in history) > 1.2 * log(len(run.dataset.classes))
     if usual and rate >= 10 * usual and found != "overfitting":
         words, rate = f"Lower the learning rate, which is {rate / usual:,.0f} times the usual one", usual
-    elif usual and rate <= usual / 10 and best_fit(run) < GOOD_FIT:
+    elif usual and rate <= usual / 10 and best_fit(run) < GOOD_FIT and not _has_trained_layers(run):
         words, rate = f"Raise the learning rate, which is 1/{usual / rate:,.0f} of the usual one", usual
     elif found == "unstable" or (found == "not learning" and overshot):
         words, rate = "Lower the learning rate", float(f"{rate / 10:.2g}")
@@ -153,8 +215,9 @@ def _rate(run: RunSummary, found: Fitness) -> Iterator[Advice]:
 
 def _recipe(run: RunSummary) -> Iterator[Advice]:
     optimizer = run.settings.optimizer
-    # A run's own `spec.cnn` spells the recipe out, with Muon as its optimizer.
-    if not run.has_recipe and optimizer and optimizer.name != "muon":
+    # A run's own `spec.cnn` spells the recipe out, with one of these as its optimizer.
+    own = "adamw" if _has_trained_layers(run) else "muon"
+    if not run.has_recipe and optimizer and optimizer.name != own:
         words = "Remove the <code>optimizer</code> setting: the default recipe usually does better."
         yield Advice(words, {"optimizer": None})
 
@@ -304,5 +367,5 @@ def _wider(network: Network) -> Iterator[Advice]:
 
 def _batch_norm(network: Network) -> Iterator[Advice]:
     has_norm = any(getattr(node.layer, "bn", False) or "norm" in node.kind for node in network.layers)
-    if _convolutions(network) and not has_norm:
+    if any(not node.frozen for node in _convolutions(network)) and not has_norm:
         yield Advice("Add <code>bn</code> to the convolutions, which steadies and speeds learning.")

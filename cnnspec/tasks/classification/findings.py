@@ -12,6 +12,7 @@ from cnnspec.tasks.classification.verdict import verdict
 
 _PICTURES = 22
 _MOST_EXAMPLES = 110
+_EXPLAINED = 8
 
 
 def findings(run: RunSummary, classes: Sequence[str]) -> Findings:
@@ -30,6 +31,9 @@ def findings(run: RunSummary, classes: Sequence[str]) -> Findings:
             "matrix": confusion_matrix(run.scores),
             "drawn": MOST_DRAWN,
             "mistakes": wrong[np.argsort(-answers.confidences[wrong], kind="stable")[:_PICTURES]].tolist(),
+            "explained": _EXPLAINED,
+            "labels": run.labels,
+            "most_suspects": 2 * _PICTURES,
             "at_random": np.random.default_rng(0).permutation(run.scores.samples)[:_PICTURES].tolist(),
         }
     return Findings(verdict(run), [piece.text for piece in advice(run)], examples, details)

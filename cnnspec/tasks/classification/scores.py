@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from cnnspec.data.samples import Array
 from cnnspec.text import inert, printable
@@ -88,6 +89,11 @@ class ClassificationScores:
     def score_of(self, chosen: Array) -> float:
         assert self.answers
         return float((self.answers.guesses == self.answers.labels)[chosen].mean())
+
+    def by_sample(self) -> tuple[Array, Array]:
+        assert self.answers
+        names = [xxh3_64_intdigest(each.name.encode(errors="backslashreplace")) for each in self.per_class]
+        return np.array(names, np.uint64)[self.answers.labels], self.answers.guesses == self.answers.labels
 
     def summary(self) -> str:
         low, high = self.interval

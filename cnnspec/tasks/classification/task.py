@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from cnnspec.data.splits.split import Split
     from cnnspec.ir.program import Program
     from cnnspec.language.diagnostics import Diagnostic
-    from cnnspec.tasks.base import Findings, RunSummary
+    from cnnspec.tasks.base import Doubt, Findings, RunSummary
     from cnnspec.tasks.ridge import Linear
 
 
@@ -99,6 +99,11 @@ class Classification:
 
     def solve_head(self, views: Sequence[Array], targets: Array, weights: Array, units: int) -> Linear:
         return solve_head(views, targets, weights, len(self.classes), units)
+
+    def doubts(self, depths: Sequence[Array], targets: Array, is_unseen: Array) -> Sequence[Doubt]:
+        from cnnspec.tasks.classification.wrong_labels import doubts
+
+        return doubts(depths, targets, is_unseen, self.classes)
 
     def can_calibrate(self, program: Program) -> bool:
         return bool(score_weights(program))

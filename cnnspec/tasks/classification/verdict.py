@@ -14,6 +14,7 @@ from cnnspec.text import counted, shortened
 
 Fitness = Literal[
     "not learning",
+    "solved",
     "unstable",
     "unknown",
     "overfitting",
@@ -56,6 +57,8 @@ def fitness(run: RunSummary) -> Fitness:
     """Judged without the test data, so that following the advice tunes nothing on it."""
     if not _has_learned(run):
         return "not learning"
+    if run.is_solved:
+        return "solved"
     if _is_unstable(run):
         return "unstable"
     if not run.validation_samples:
@@ -163,8 +166,8 @@ def _on_training(run: RunSummary) -> list[str]:
         samples = run.validation_samples
         low, high = wilson_interval(run.kept["val_accuracy"], samples)
         sentences.append(
-            f"<b>The validation set is too small to choose between epochs or settings:</b> with "
-            f"{counted(samples, 'sample')}, each is worth {100 / samples:.1f} points, and the true accuracy "
+            f"<b>The validation set is too small to choose between {'epochs or ' * (not run.is_solved)}"
+            f"settings:</b> with {counted(samples, 'sample')}, each is worth {100 / samples:.1f} points, and the true accuracy "
             f"could be anywhere from {low:.0%} to {high:.0%}."
         )
     return sentences
@@ -182,6 +185,8 @@ def _diagnosis(run: RunSummary) -> str:
             f"<b>Training was unstable:</b> its loss rose from {best['loss']:.3g} at epoch {best['epoch']:g} "
             f"to {history[-1]['loss']:.3g}."
         )
+    if found == "solved" and not run.validation_samples:
+        return f"<b>Its last layer was solved exactly,</b> and reached {figures}."
     if found == "unknown":
         return f"It reached {figures}. Without validation data, overfitting cannot be judged."
     figures += f" and {row['val_accuracy']:.1%} in validation"
@@ -191,9 +196,11 @@ def _diagnosis(run: RunSummary) -> str:
         figures += f" at epoch {len(history)}"
         if _loss_has_turned(run):
             figures += f", and the validation loss was lowest at epoch {run.lowest['epoch']:g}"
-    elif handicaps(run) and row["accuracy"] < row["val_accuracy"]:
+    elif found != "solved" and handicaps(run) and row["accuracy"] < row["val_accuracy"]:
         figures += f". The training figure is measured with {handicaps(run)} on, which lowers it"
     return {
+        "solved": f"<b>Its last layer was solved exactly:</b> {figures}. Its penalty was chosen on left-out "
+        "samples, so a gap between the two is no fault.",
         "overfitting": f"<b>It is overfitting:</b> {figures}.",
         "undecided": f"<b>Over- or underfitting cannot be judged</b> from {figures}.",
         "cut short": f"<b>It may have stopped too soon,</b> at {figures}.",

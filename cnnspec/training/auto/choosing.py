@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cnnspec.backbones.catalog import TINY_SIDE
 from cnnspec.compiler.check import as_spec, check
 from cnnspec.compiler.editing import format_text
 from cnnspec.data.images.reading import header_sizes
@@ -18,7 +19,6 @@ from cnnspec.data.values import fits_bytes, ranges_of
 from cnnspec.language.literals import write_value
 from cnnspec.runtime.startup import expects_gpu
 from cnnspec.shapes import Shape
-from cnnspec.tasks.binding import TINY_SIDE
 from cnnspec.training.auto.specs import Pretrained, from_scratch, why_from_scratch
 from cnnspec.training.plan import data_address, make_plan, survey_for
 from cnnspec.training.request import Request
