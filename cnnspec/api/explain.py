@@ -23,8 +23,7 @@ from cnnspec.inference.grad_cam import GradCam, Heat, logit_shares
 from cnnspec.inference.inputs import gather
 from cnnspec.inference.maps import convolved
 from cnnspec.inference.originals import originals
-from cnnspec.onnx_backend.emit import emit
-from cnnspec.onnx_backend.session import Session
+from cnnspec.onnx_backend.emit import session_of
 from cnnspec.report.pictures import heat_image
 from cnnspec.shapes import Shape, format_shape
 from cnnspec.text import listed, quoted, with_reasons
@@ -168,7 +167,7 @@ def _convolved_shape(trained: TrainedModel, rank: int) -> Shape:
 
 def _fronts(cam: GradCam, trained: TrainedModel, chunks: Iterable[Array], samples: int) -> Iterator[Array]:
     try:
-        return Session(emit(cam.front, trained.weights).SerializeToString()).outputs(chunks)
+        return session_of(cam.front, trained.weights).outputs(chunks)
     except ExportError:  # A host's own layer kind.
         from cnnspec.runtime.build import model_from
         from cnnspec.runtime.models import run_model

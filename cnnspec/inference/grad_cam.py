@@ -38,10 +38,13 @@ class Heat:
         total = np.zeros(sides, np.float32)
         for values, grid in self.maps:
             for axis, (place, first, gap) in enumerate(zip(places, *grid, strict=True)):
-                cells = np.clip((place - first) / gap, 0, values.shape[axis] - 1)
-                shares = np.maximum(1 - np.abs(cells[:, None] - np.arange(values.shape[axis])), 0)
-                shares[(place < 0) | (place > 1)] = 0
-                values = np.moveaxis(np.tensordot(shares, values, (1, axis)), 0, axis)
+                along = np.moveaxis(values, axis, -1)
+                cells = np.clip(exact := (place - first) / gap, 0, along.shape[-1] - 1)
+                # Past the outermost cells it fades, or they would streak to the edge.
+                kept = np.clip(1.5 - np.abs(exact - cells), 0, 1) * ((place >= 0) & (place <= 1))
+                low, high = along[..., np.floor(cells).astype(int)], along[..., np.ceil(cells).astype(int)]
+                between = (low + (high - low) * (cells % 1)) * kept
+                values = np.moveaxis(between, -1, axis)
             # For each unit of area, so that a coarse map and a fine one count as they do in the logit.
             total += values / grid.gap.prod()
         return np.asarray(np.maximum(total, 0) / max(float(total.max()), 1e-30))
@@ -54,7 +57,7 @@ class GradCam:
         """`layer` is a step's name. Without it, all the maps that the head reads count."""
         maps = convolved(program)
         if not maps:
-            raise UsageError("the network has no convolution, so it has no map that shows where it looked")
+            raise UsageError("the network has no convolution with several positions to show heat on")
         if layer:
             after = set[str]()
             for step in program.steps:

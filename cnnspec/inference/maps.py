@@ -12,7 +12,7 @@ from cnnspec.data.samples import Array
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.shapes import Shape
 
-_AFTER_A_MAP = re.compile(r"layers\.((Max|Average)Pooling|\w*Dropout)")
+_AFTER_A_MAP = re.compile(r"layers\.((Max|Average)Pooling|ZeroPadding|\w*Dropout)")
 
 
 class Grid(NamedTuple):

@@ -18,8 +18,7 @@ from cnnspec.data.splits.split import Split
 from cnnspec.data.storage import room_for
 from cnnspec.errors import ExportError
 from cnnspec.ir.program import Program
-from cnnspec.onnx_backend.emit import emit
-from cnnspec.onnx_backend.session import Session
+from cnnspec.onnx_backend.emit import session_of
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.build import model_from
 from cnnspec.runtime.framework import in_float32, keras, quiet_tracing
@@ -60,7 +59,7 @@ class Inference:
     def _run(self) -> Callable[[Iterable[Array]], Iterator[Array]]:
         try:
             if not self._on_gpu:
-                return Session(emit(self.program, self._weights).SerializeToString()).outputs
+                return session_of(self.program, self._weights).outputs
         except ExportError:  # A host's own layer kind.
             pass
         return partial(run_model, model_from(self.program, self._weights), count=1 << 30)

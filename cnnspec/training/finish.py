@@ -13,6 +13,7 @@ from cnnspec.artifacts.migrations import FORMAT
 from cnnspec.artifacts.sample_results import results_of, write_results
 from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.artifacts.weights import Weights
+from cnnspec.data.feature_cache import with_features
 from cnnspec.data.samples import Array
 from cnnspec.errors import UsageError
 from cnnspec.inference.grad_cam import GradCam, logit_shares
@@ -111,7 +112,12 @@ def _heat(loop: TrainingLoop, run: Run, indices: Sequence[int]) -> list[Array]:
         return []
     if cam.rank != len(sides) or not dataset.test:
         return []
-    fronts = np.concatenate(list(loop.inference(cam.front, run.weights)([dataset.test.take(indices)])))
+    some, front = dataset.test.subset(np.array(indices)), loop.inference(cam.front, run.weights)
+    if loop.plan.is_solved:
+        # Runs on the same frozen layers make much the same mistakes, and opening those layers is slow.
+        fronts = with_features(some, front.name, cam.head.input_shape[1:], front).take(range(len(some)))
+    else:
+        fronts = np.concatenate(list(front(some.chunks())))
     logits = np.asarray(cam.head(fronts, training=False))
     guesses = logits.argmax(axis=1) if logits.shape[1] > 1 else logits[:, 0] > 0
     return [heat.over(sides) for heat in cam(fronts, logit_shares(guesses, logits.shape[1]), sides)]

@@ -14,7 +14,7 @@ from cnnspec.shapes import Shape
 from cnnspec.tasks.base import LabelCheck, Suspect
 from cnnspec.training.loop import TrainingLoop
 
-_MOST_SAMPLES, _MOST_OUTPUTS, _MOST_FEATURES = 5000, 1_000_000, 2048
+_MOST_SAMPLES, _MOST_OUTPUTS, _MOST_FEATURES = 3000, 600_000, 1024
 
 
 def check_labels(loop: TrainingLoop, weights: Weights) -> LabelCheck:
@@ -63,7 +63,8 @@ def _pooled(batch: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
     parts = np.split(batch, np.cumsum(list(map(prod, shapes)))[:-1], axis=1)
     for rows, shape in zip(parts, shapes, strict=True):
         rows = rows.reshape(-1, *(shape if len(shape) > 1 else (*shape, 1)))
-        cells = max(1, int((_MOST_FEATURES / rows.shape[-1]) ** (1 / (rows.ndim - 2))))
+        most = _MOST_FEATURES * (1 if len(shape) > 1 else 4)  # A vector's neighbours have nothing in common.
+        cells = max(1, int((most / rows.shape[-1]) ** (1 / (rows.ndim - 2))))
         for axis, side in enumerate(rows.shape[1:-1], 1):
             if side > cells:
                 rows = np.add.reduceat(rows, np.arange(cells) * side // cells, axis)

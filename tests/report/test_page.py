@@ -6,7 +6,17 @@ import pytest
 from cnnspec.drawing.charts import Curve, line_chart
 from tests.report.outcomes import HOSTILE, page_of
 
-SECTIONS = ["verdict", "training", "classes", "predictions", "network", "first-layer", "data", "spec"]
+SECTIONS = [
+    "verdict",
+    "training",
+    "classes",
+    "predictions",
+    "labels",
+    "network",
+    "first-layer",
+    "data",
+    "spec",
+]
 PAGES = {
     "two classes": {},
     "hostile names": {"names": HOSTILE},

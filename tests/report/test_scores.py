@@ -7,6 +7,7 @@ import pytest
 
 import cnnspec
 from cnnspec.drawing.html import _environment
+from cnnspec.tasks.base import LabelCheck
 from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores
@@ -66,7 +67,9 @@ def test_ten_thousand_classes_need_no_square_array():
     )
     assert peak < len(labels) ** 2 / 2
     details = {"matrix": matrix, "drawn": MOST_DRAWN, "mistakes": [], "at_random": []}
-    sections = _environment.get_template(Classification.template).module.sections(scores, details, None, None)
+    details |= {"explained": 0, "labels": LabelCheck(), "most_suspects": 0}
+    template = _environment.get_template(Classification.template).module
+    sections = template.sections(scores, details, None, None, lambda *_: [])
     assert "weakest 100 of 10,000" in sections
 
 

@@ -32,12 +32,14 @@ def test_the_folder_holds_what_is_documented(run):
     names = {path.name for path in run.folder.iterdir()} - {".lock"}
     assert names == {
         "spec.cnn",
+        "test_results.npy",
         "model.keras",
         "history.csv",
         "report.html",
         "metrics.json",
         "run.json",
         "weights.safetensors",
+        "model.onnx",
     }
     metrics = json.loads((run.folder / "metrics.json").read_text())
     assert (metrics["format"], metrics["test_accuracy"]) == (2, run.test_accuracy)

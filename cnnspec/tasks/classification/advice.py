@@ -70,7 +70,6 @@ def _advice(run: RunSummary) -> Iterator[Advice]:
     if found != "sound":
         yield from _rate(run, found)
     yield from _backbone(run)
-    yield from _wrong_labels(run)
     if ratio >= _VERY_IMBALANCED:
         yield from _balance(run, ratio)
     if run.is_solved:
@@ -89,6 +88,7 @@ def _advice(run: RunSummary) -> Iterator[Advice]:
         yield from _without_evidence(run)
     elif found != "sound":
         yield from _for_a_better_fit(run, is_rising=found == "improving")
+    yield from _wrong_labels(run)
     if IMBALANCED <= ratio < _VERY_IMBALANCED:
         yield from _balance(run, ratio)
     if found != "undecided":
@@ -170,7 +170,7 @@ def _better_features(run: RunSummary) -> Iterator[Advice]:
             yield Advice(f"Give the backbone the size that it was trained at: {size}.")
     is_tuned = any(node.pretrained and not node.frozen for node in network.layers)
     if not is_tuned and len(run.dataset.train) >= _ENOUGH_TO_TUNE:
-        how = "write <code>tune=1</code> for" if network.backbones else "move the last layers out of"
+        how = "write <code>tune=1</code> in place of" if network.backbones else "move the last layers out of"
         ridge = ", and remove any <code>optimizer ridge</code> and <code>epochs 1</code>" * run.is_solved
         yield Advice(f"To fit the features to this data, {how} <code>frozen</code>{ridge}.")
 

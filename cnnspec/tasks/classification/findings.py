@@ -12,7 +12,7 @@ from cnnspec.tasks.classification.verdict import verdict
 
 _PICTURES = 22
 _MOST_EXAMPLES = 110
-_EXPLAINED = 8
+_EXPLAINED = 6
 
 
 def findings(run: RunSummary, classes: Sequence[str]) -> Findings:

@@ -167,8 +167,8 @@ def _on_training(run: RunSummary) -> list[str]:
         low, high = wilson_interval(run.kept["val_accuracy"], samples)
         sentences.append(
             f"<b>The validation set is too small to choose between {'epochs or ' * (not run.is_solved)}"
-            f"settings:</b> with {counted(samples, 'sample')}, each is worth {100 / samples:.1f} points, and the true accuracy "
-            f"could be anywhere from {low:.0%} to {high:.0%}."
+            f"settings:</b> with {counted(samples, 'sample')}, each is worth {100 / samples:.1f} points, "
+            f"and the true accuracy could be anywhere from {low:.0%} to {high:.0%}."
         )
     return sentences
 

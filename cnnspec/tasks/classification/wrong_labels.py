@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.samples import Array
 from cnnspec.tasks.base import Doubt
 from cnnspec.tasks.classification.linear_head import solve_head
@@ -11,9 +12,10 @@ from cnnspec.tasks.classification.linear_head import solve_head
 _MOST_FEATURES = 256
 _FEWEST_IN_A_CLASS = 5
 _NEARLY_AS_GOOD = 0.03
-_ODDS = 15
+_ODDS = 10
 
 
+@one_blas_thread()
 def doubts(depths: Sequence[Array], labels: Array, is_unseen: Array, classes: Sequence[str]) -> list[Doubt]:
     """The likeliest first. Each of `depths` has a row of features for each sample, the shallowest first."""
     # A class of very few samples cannot be learned from the others, so all its labels would look wrong.
