@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ import cnnspec
 
 NETS = {
     "small": SPEC.format(side=64),
-    "mobilenet": (SPECS / "mobilenet-v2.cnn").read_text().replace("dense 1000", "dense classes"),
+    "mobilenet_v3_large": "backbone mobilenetv3_large frozen; dense classes softmax",
+    "mobilenet_v2": (SPECS / "mobilenet-v2.cnn").read_text().replace("dense 1000", "dense classes"),
 }
 
 
@@ -45,10 +47,12 @@ def one_picture(work, options):
 
 
 def folder(work, options):
-    print_heading(f"{options.count:,} photos", "cnnspec, s", "Keras, s", "PyTorch, s", "ratio to the faster")
-    for net in NETS:
-        ours, *peers = medians(contenders(net, "photos", options), options.rounds, work)
-        print_row(net, *(f"{seconds:.1f}" for seconds in (ours, *peers)), f"{min(peers) / ours:.2f}")
+    print_heading("net", "photos", "cnnspec, s", "Keras, s", "PyTorch, s", "ratio to the faster")
+    for net, place in product(NETS, [work / "photos", *options.also]):
+        ours, *peers = medians(contenders(net, place, options), options.rounds, work)
+        print_row(
+            net, place.name, *(f"{seconds:.1f}" for seconds in (ours, *peers)), f"{min(peers) / ours:.2f}"
+        )
 
 
 def memory(work, options):
@@ -103,6 +107,7 @@ def main():
     parts = {"one": one_picture, "folder": folder, "memory": memory, "library": library}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=3000, help="how many JPEGs")
+    parser.add_argument("--also", nargs="+", type=Path, default=[], help="more folders of JPEGs")
     parser.add_argument("--rounds", type=int, default=1, help="over the folder")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has torchvision")

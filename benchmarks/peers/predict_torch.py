@@ -1,4 +1,4 @@
-"""Labels a folder of JPEGs with PyTorch, tuned: `small|mobilenet FOLDER`. The weights are fresh."""
+"""Labels JPEGs with tuned PyTorch: `NET FOLDER`, for `small` or a torchvision net. Weights are fresh."""
 
 import json
 import os
@@ -16,11 +16,11 @@ if sys.argv[1] == "small":
         stack += [nn.Conv2d(before, after, 3), nn.ReLU(), nn.MaxPool2d(2)]
     model = nn.Sequential(*stack, nn.Flatten(), nn.Linear(2304, 64), nn.ReLU(), nn.Linear(64, 4))
 else:
-    side, model = 224, models.mobilenet_v2(num_classes=4)
+    side, model = 224, models.get_model(sys.argv[1], num_classes=4)
 
 
 def read(paths):
-    return torch.stack([resize(io.decode_jpeg(io.read_file(path)), [side, side]) for path in paths])
+    return torch.stack([resize(io.decode_jpeg(io.read_file(path), "RGB"), [side, side]) for path in paths])
 
 
 paths, size = sorted(map(str, Path(sys.argv[2]).rglob("*.jpg"))), 8 if side > 100 else 64

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cnnspec.artifacts.folder import SPEC
+from cnnspec.artifacts.keras_file import has_card
+from cnnspec.artifacts.trained_model import open_model
 from cnnspec.compiler.check import as_spec
+from cnnspec.compiler.resolve import for_new_data
 from cnnspec.compiler.spec import ShapeLike
 from cnnspec.errors import UsageError
 from cnnspec.text import quoted
@@ -65,10 +68,15 @@ def with_own_spec(
         raise UsageError("`--set` changes a spec's constants, and no spec is given")
     if options.hosts:
         raise UsageError("several hosts need one spec: write it with `cnnspec init`, and give it to each")
-    if "weights" in request.overrides:
-        raise UsageError("weights belong to a spec: give it, such as the earlier run's spec.cnn")
     options.earlier_flags()  # It refuses a folder that is in use, before any time is spent.
-    text = written_spec(request, seconds, started, reporter.reading)
+    if weights := request.overrides.get("weights"):
+        if seconds or not ((place := Path(weights).expanduser()).is_dir() or has_card(place)):
+            raise UsageError(
+                "with no spec, `--weights` takes a run and its layers, and no `--time`; give a spec"
+            )
+        text = for_new_data(open_model(place).network)
+    else:
+        text = written_spec(request, seconds, started, reporter.reading)
     reporter.wrote(text)
     stem = Path(request.data).resolve().stem if isinstance(request.data, str | Path) else "arrays"
     return replace(request, spec=as_spec(text, name=f"{stem or 'data'}.cnn"))

@@ -18,6 +18,7 @@ from cnnspec.cli.spec_arguments import (
 )
 from cnnspec.compiler.check import CheckResult, check_spec
 from cnnspec.compiler.settings.reading import parse_value_range
+from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.drawing.summary import summary_text
 from cnnspec.drawing.terminal import paint_for, print_diagnostics, write
@@ -30,7 +31,9 @@ Report = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("specs", nargs="+", metavar="SPEC", help=SPEC_HELP)
+    parser.add_argument(
+        "specs", nargs="*", metavar="SPEC", help=f"{SPEC_HELP}; with none, --data is described"
+    )
     add_spec_options(parser)
     parser.add_argument("--data", metavar="D", help="try the spec against a named data set or a path")
     parser.add_argument(
@@ -48,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     options = read_options(**spec_options(arguments))
     if arguments.fix and STANDARD_INPUT in arguments.specs:
         raise UsageError("--fix rewrites a file, so it cannot read standard input")
+    if not arguments.specs:
+        return _describe_data(options, arguments)
     reports = []
     for name in arguments.specs:
         try:
@@ -64,6 +69,29 @@ def run(arguments: argparse.Namespace) -> int:
 
         print(json.dumps(reports if len(reports) > 1 else reports[0]))
     return int(not all(report["ok"] for report in reports))
+
+
+def _describe_data(options: Options, arguments: argparse.Namespace) -> int:
+    if arguments.data is None:
+        raise UsageError("give a spec to check, or `--data` to describe")
+    import json
+
+    from rich.console import Console
+
+    from cnnspec.data.info import survey
+    from cnnspec.report.data_summary import data_summary, data_table
+    from cnnspec.tasks.binding import Binding
+    from cnnspec.training.progress import reporter_for
+
+    found = survey(arguments.data)
+    stated = TrainSettings(group=arguments.group, value_range=parse_value_range(arguments.value_range))
+    with closing(reporter_for(sys.stderr)) as aside:
+        summary = data_summary(found, Binding.of(found).task, options.input, stated, aside.reading)
+    if arguments.json:
+        print(json.dumps({"ok": True, "diagnostics": [], "data": summary}))
+    else:
+        Console().print(data_table(summary))
+    return 0
 
 
 def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report:

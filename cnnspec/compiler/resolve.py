@@ -61,7 +61,7 @@ def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
 
 def _backbone_edits(network: Network, use: BackboneUse) -> Iterator[Edit]:
     """States what the recipe chose to train, and where a weights file is from any folder."""
-    if not use.says_what_trains and (tune := network.options.tune) is not None:
+    if use.options.has_weights and not use.says_what_trains and (tune := network.options.tune) is not None:
         yield Edit(use.spans["name"].after, f" tune={tune}" if tune else " frozen")
     if use.options.has_weights and (
         path := local_path(use.options.weights, network.spec.folder_of(use.span))
@@ -77,6 +77,16 @@ def _override_text(network: Network, override: Option) -> str:
         if span.source is source
     ]
     return apply_edits(source.text, edits)[override.value.span.start :]
+
+
+def for_new_data(network: Network) -> str:
+    """A resolved spec without what belongs to its run: its number of classes, and all settings but `fit`."""
+    last = next((n for n in reversed(network.layers) if {"units", "filters"} & n.argument_spans.keys()), None)
+    edits = [Edit(statement.span, "") for statement in network.spec.statements if _is_replaced(statement)]
+    if last and last.output_shape[-1] == network.output_shape[-1] > 1:
+        edits.append(Edit(last.argument_spans.get("units") or last.argument_spans["filters"], "classes"))
+    settings = settings_text(TrainSettings(fit=network.train.fit), None)
+    return format_source(Source(f"{apply_edits(network.source, edits)}\n\n{settings}"))
 
 
 def stored_settings(text: str) -> TrainSettings:

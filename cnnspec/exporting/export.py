@@ -80,7 +80,9 @@ def _about_the_model(source: ExportSource, to: str, shipping: Shipping) -> list[
     elif shipping.int8 and to == "litert":
         takes = f"It takes one sample of {shape} in int8, at its input's scale and zero point"
     if not (trained and card):
-        which = "weights, but for the backbone's," if source.network.backbones else "weights"
+        which = (
+            "weights that the spec does not bring" if source.network.backbones or source.start else "weights"
+        )
         return [f"The {which} are fresh, not trained: for trained ones, export a run folder.", f"{takes}."]
     values = f"from 0 to {card.encoding.peak:g}" if card.bounded else "as in the training data"
     values += f" less {', '.join(f'{level:.17g}' for level in card.origin)}" * bool(card.origin)

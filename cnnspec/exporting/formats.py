@@ -28,7 +28,10 @@ class Format:
 
 
 def _script(source: ExportSource) -> str:
-    return script_text(source.network, source.program, source.name, source.data, source.trained is not None)
+    takes_bytes = not source.card or source.card.encoding.peak == 255
+    return script_text(
+        source.network, source.program, source.name, source.data, bool(source.card), takes_bytes
+    )
 
 
 FORMATS = {

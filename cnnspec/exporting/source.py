@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from cnnspec.artifacts.card import ModelCard
 from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, SPEC
-from cnnspec.artifacts.pretrained import pretrained_weights
 from cnnspec.artifacts.trained_model import TrainedModel, open_model
 from cnnspec.compiler.check import check_spec
 from cnnspec.compiler.lower import lower
@@ -21,6 +20,7 @@ from cnnspec.shapes import format_shape
 from cnnspec.tasks.binding import Binding
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run
+from cnnspec.training.start import start_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -34,6 +34,8 @@ class ExportSource:
     """A set's name or an absolute path, for the script to train on."""
     files: tuple[Path, ...]
     """What it was read from."""
+    start: Path | None = None
+    """What a spec's `weights` names."""
 
     @property
     def trained(self) -> TrainedModel | None:
@@ -55,7 +57,7 @@ class ExportSource:
     def keras_model(self) -> Any:
         if self.trained:
             return self.trained.keras_model
-        weights, _ = pretrained_weights(self.network)
+        weights = start_of(self.network, None, self.start).weights
         from cnnspec.runtime.build import model_from
 
         return model_from(self.program, weights, self.network.train.seed or 0)
@@ -123,7 +125,11 @@ def _of_spec(request: Request) -> ExportSource:
     files = (*(Path(file.source.name) for file in read), *([Path(data)] if data else []))
     name = Path(spec.main.source.name).name
     return ExportSource(
-        check_spec(spec, options).require(), "a spec" if name[:1] == "<" else name, data, files
+        check_spec(spec, options).require(),
+        "a spec" if name[:1] == "<" else name,
+        data,
+        files,
+        request.weights_path(settings),
     )
 
 

@@ -113,7 +113,7 @@ def _litert(model: Any, path: Path, sample: Any) -> Any:
     # Keras would also allow TensorFlow's operations, which LiteRT's runtime does not have.
     own_operations = {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}
     model.export(str(path), format="litert", verbose=False, target_spec=own_operations)
-    return litert_runner(path.read_bytes())(sample)
+    return litert_runner(path.read_bytes(), plain=True)(sample)
 
 
 def _int8_litert(model: Any, path: Path, samples: Any) -> None:

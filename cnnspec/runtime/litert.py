@@ -8,12 +8,16 @@ from cnnspec.data.samples import Array
 from cnnspec.runtime.startup import silenced_stderr
 
 
-def litert_runner(content: bytes) -> Callable[[Array], Array]:
-    """A function from a batch of samples to its outputs, both in their real values."""
-    from ai_edge_litert.interpreter import Interpreter
+def litert_runner(content: bytes, plain: bool = False) -> Callable[[Array], Array]:
+    """A function from a batch of samples to its outputs, both in their real values.
 
+    With `plain` it is slower, and writes nothing to standard error even where a host has threads.
+    """
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if plain else OpResolverType.AUTO
     with silenced_stderr():  # Its delegate announces itself.
-        interpreter = Interpreter(model_content=content)
+        interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
         interpreter.allocate_tensors()
     (takes,), (gives,) = interpreter.get_input_details(), interpreter.get_output_details()
 

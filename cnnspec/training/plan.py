@@ -208,12 +208,14 @@ def make_plan(
         raise UsageError(
             "`ridge` solves, in one epoch, for a lone plain `dense` after frozen layers, with no "
             f"augmentation but `flip` and at most {LARGEST_SYSTEM:,} samples or inputs; "
-            "for anything else use `optimizer adamw`"
+            "for more epochs or anything else, use `optimizer adamw` or leave the optimizer out"
         )
     if settings.folds:
         fold_numbers(dataset.for_folds, settings.folds, 0)  # It refuses too few groups.
         if start.earlier and np.isin(dataset.for_folds.keys, start.earlier.seen["key"]).any():
-            raise UsageError("the weights that it starts from know these samples, so `folds` would flatter")
+            raise UsageError(
+                "the weights that it starts from know these samples, so the setting `folds` would flatter"
+            )
     settings = replace(settings, data=data_address(found, request), group=asked.group or dataset.group)
     settings = replace(settings, weights=str(weights_path.resolve()) if weights_path else None)
     if is_old:
@@ -221,7 +223,7 @@ def make_plan(
     elif obstacle:
         settings = replace(settings, calibration=None)
     notes: list[str] = []
-    if _starts_with_backbone(network):
+    if _feeds_a_backbone(network):
         scaling, settings = _to_bytes(dataset), replace(settings, scaling=None)
     elif rescales:
         scaling = None
@@ -282,9 +284,10 @@ def _can_solve(network: Network, samples: int) -> bool:
     return is_plain and is_constant and has_frozen and is_built_in and is_small
 
 
-def _starts_with_backbone(network: Network) -> bool:
-    first = next(node for node in network.layers if node.kind == "rescale" or node.params)
-    return network.rescales_input and any(frame.keyword == "backbone" for frame in first.frames)
+def _feeds_a_backbone(network: Network) -> bool:
+    """With no `rescale` of the spec's own before it."""
+    first = next((node for node in network.layers if node.kind == "rescale"), None)
+    return bool(first and any(frame.keyword == "backbone" for frame in first.frames))
 
 
 def _to_bytes(dataset: Dataset) -> Scaling | None:

@@ -42,7 +42,7 @@ class Start:
         return frozenset(path.rpartition("/")[0] for path in self.weights)
 
 
-def start_of(network: Network, classes: Sequence[str], path: Path | None) -> Start:
+def start_of(network: Network, classes: Sequence[str] | None, path: Path | None) -> Start:
     """Raises RunError if weights cannot be had, or if none of those at `path` fit."""
     paths, notes = weight_paths(network), list[str]()
     taken, sources, earlier = dict[str, Sequence[Array]](), list[Provenance](), None
@@ -75,7 +75,7 @@ def _in_words(nodes: Sequence[Node], network: Network) -> str:
 
 
 def _from_file(
-    path: Path, network: Network, paths: Mapping[str, Sequence[str]], classes: Sequence[str]
+    path: Path, network: Network, paths: Mapping[str, Sequence[str]], classes: Sequence[str] | None
 ) -> tuple[dict[str, Sequence[Array]], list[Provenance], ModelCard | None]:
     """By the name of each layer that has a match, its arrays."""
     if not path.exists():
@@ -93,11 +93,17 @@ def _from_file(
     if has_card(file):
         earlier = (model := open_model(file)).card
         taken = dict(_by_path(model.weights, network, paths))
+        for use in network.backbones:
+            own = [n for n in network.layers if n.name in use.layers and n.weights and not n.inserted]
+            if not all(node.name in taken for node in own):
+                # A few layers of another backbone fit by chance, and so may a head for its features.
+                for node in network.layers[network.layers.index(own[0]) :]:
+                    taken.pop(node.name, None)
         # Equally many classes are still other classes.
         last = next(
             node for node in reversed(network.layers) if any("kernel" in w.name for w in node.weights)
         )
-        if tuple(classes) != earlier.classes:
+        if classes is not None and tuple(classes) != earlier.classes:
             for node in network.layers[network.layers.index(last) :]:
                 taken.pop(node.name, None)
     elif file.suffix.lower() == ".safetensors":
@@ -127,9 +133,9 @@ def _by_path(
 def without_seen_tests(dataset: Dataset, earlier: ModelCard) -> Dataset:
     """What the first weights have learned from cannot test the run."""
     test, notes, is_same = dataset.test, list(dataset.notes), dataset.fingerprint == earlier.data_fingerprint
-    if test and not is_same:
+    if test:
         seen = np.isin(test.keys, earlier.seen["key"])
-        if earlier.format > 1:
+        if earlier.format > 1 and not is_same:  # That run has left out near-copies by a finer search.
             seen |= recognised(earlier.seen["mark"], test.thumbnails)
         if (seen := np.isin(test.groups, test.groups[seen])).any():
             notes.append(

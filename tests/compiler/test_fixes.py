@@ -115,5 +115,7 @@ def test_a_mended_typo_gives_the_spec_back():
         broken = with_a_typo(text := chance.choice(sound), chance)
         if (after := fixed(broken)) != broken:
             mended += 1
-            assert meaning(cnnspec.check(after)) == meaning(cnnspec.check(text)), broken
+            # A block that was misspelt where it is defined gives its layers other paths.
+            ours, theirs = (re.sub("path='.*?'", "", repr(meaning(cnnspec.check(x)))) for x in (after, text))
+            assert ours == theirs, broken
     assert mended > 80

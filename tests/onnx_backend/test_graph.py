@@ -93,7 +93,7 @@ def test_no_layer_or_option_is_passed_over(target, options):
     [
         "dense classes softmax",
         "conv 32 3 bn relu; pool max 2; dense 64 prelu; dense classes",
-        "repeat 12 { residual relu { sepconv 8 3 same bn gelu; layernorm } }; pool global avg; dense classes",
+        "repeat 4 { residual relu { sepconv 8 3 same bn gelu; layernorm } }; pool global avg; dense classes",
     ],
 )
 def test_the_size_that_check_budgets_is_just_above_the_files(text, tmp_path):

@@ -30,7 +30,7 @@ def with_packages(folder, **sources):
     [
         (TRAIN, "tensorflow", "import os; os.row_stack", "TensorFlow cannot be loaded (AttributeError"),
         ((*TRAIN, "--backend", "jax"), "jax", "import no_scipy", "JAX cannot be loaded (ModuleNotFoundError"),
-        (("evaluate", RUN, "--data", "digits"), "keras", "1 / 0", "Keras cannot be loaded (ZeroDivision"),
+        (("export", RUN, "-o", "a.tflite"), "keras", "1 / 0", "Keras cannot be loaded (ZeroDivision"),
         (("export", "net.cnn", "-o", "a.keras"), "tensorflow", "raise OSError('libx.so')", "libx.so"),
         (("sweep", *TRAIN[1:], "--set", "epochs=1,2"), "keras", "raise ImportError('libx.so')", "libx.so"),
         ((*TRAIN, "--hosts", 2, "--host-index", 0), "jax", "import no_scipy", "'no_scipy'"),

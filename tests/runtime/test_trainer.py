@@ -164,10 +164,11 @@ def test_a_frozen_block_keeps_its_weights_and_statistics():
     optimizer = parse_setting("optimizer", "adamw weight_decay=0.1")
     job = Job(lower(network).freeze("stem1"), Classification(()), 10**8, BATCH, SAMPLES, optimizer)
     trainer = Trainer(job, find_device(), 2)
-    before = {path: values.copy() for path, values in trainer.weights().items()}
+    before = dict(zip(trainer.paths, keras.tree.flatten(trainer.state), strict=True))
     trainer.train(
         chunk | {"sample_weight": chunk["mask"], "augment_params": {}, "rate": np.ones(3, "float32")}
     )
-    after = trainer.weights(settled=True)
+    after = dict(zip(trainer.paths, keras.tree.flatten(trainer.state), strict=True))
+    before = {path: values for path, values in before.items() if not path.startswith("optimizer")}
     changed = {path for path in before if not np.array_equal(before[path], after[path])}
     assert changed == {"dense1/kernel", "dense1/bias"} and len(before) > 5

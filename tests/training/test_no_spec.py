@@ -33,6 +33,13 @@ def test_photos_get_a_backbone_with_no_download(photos, tmp_path, capsys):
     assert main(["init", "--data", str(photos), "-o", str(tmp_path / "net.cnn")]) == 2
 
 
+def test_check_describes_data_alone(photos, capsys):
+    assert (
+        main(["check", "--data", str(photos)]) == 0 and "20 samples in 2 classes" in capsys.readouterr().out
+    )
+    assert main(["check"]) == 2
+
+
 def test_more_time_buys_more_and_the_end_of_that_is_said(photos, monkeypatch):
     monkeypatch.setattr(timing, "seconds_a_pixel", lambda name, _: 1e-4 if "convnext" in name else 1e-5)
     texts = [cnnspec.init(photos, time=time) for time in (1, 20, "1m", "3 min", "1h")]
@@ -64,7 +71,7 @@ def test_what_cannot_be_meant_is_refused():
         ({}, "give a spec"),
         ({"data": "digits", "time": "5"}, "such as 90s"),
         ({"data": "digits", "spec": "dense 10", "time": "5m"}, "leave the spec out"),
-        ({"data": "digits", "weights": "runs/a"}, "belong to a spec"),
+        ({"data": "digits", "weights": "a.h5"}, "takes a run"),
     ]:
         with pytest.raises(cnnspec.UsageError, match=words):
             cnnspec.train(**options)

@@ -11,6 +11,8 @@ import cnnspec
 from cnnspec.runtime.framework import keras
 from cnnspec.tasks.ridge import fit_ridge
 from cnnspec.training import features, loop
+from cnnspec.training.plan import make_plan
+from cnnspec.training.request import Request
 from tests.training.running import assert_same_weights, blobs
 
 BASE = "conv 8 3 same bn relu as early; pool max 2"
@@ -77,7 +79,7 @@ def test_a_later_run_shares_the_features_and_mends_damaged_ones(base, computed, 
         f"{frozen}; dense 9 relu; dense classes", DATA, weights=base.folder, seed=1, epochs=2
     )
     assert len(other.history) == 2 and sum(computed) == 200
-    (file,) = Path(os.environ["CNNSPEC_CACHE"]).glob("*.features")
+    file = max(Path(os.environ["CNNSPEC_CACHE"]).glob("*.features"), key=os.path.getsize)
     file.write_bytes((content := file.read_bytes())[:40] + b"????" + content[44:-9])
     again = cnnspec.train(first.folder / "spec.cnn", DATA, out=tmp_path / "again")
     assert sum(computed) == 202
@@ -117,19 +119,37 @@ def test_it_says_what_was_taken_and_other_classes_get_a_fresh_head(base):
         cnnspec.train("dense classes", DATA, weights=base.folder)
 
 
-def test_what_the_earlier_run_learned_from_never_tests_the_next(base):
+def test_what_the_earlier_run_learned_from_never_tests_the_next(base, tmp_path):
     spec, (x, y), fresh = f"{BASE}; {LATE}; dense classes", DATA, blobs(260)[0][200:]
     data = (
         (x[:100], y[:100]),
         (np.concatenate([x[100:], fresh]), np.concatenate([y[100:], np.arange(200, 260) % 3])),
     )
-    run = cnnspec.train(spec, data, weights=base.folder, epochs=1)
+    run = cnnspec.train(spec, data, weights=base.folder, epochs=1, out=tmp_path / "run")
     assert run.scores.samples <= 60 + base.scores.samples and "Left out of the test" in " ".join(
         run.metrics["notes"]
     )
     assert cnnspec.evaluate(run, (x[100:130], y[100:130])).trained_on > 15
+    assert cnnspec.train(spec, data, weights=run.folder, epochs=1).scores.samples == run.scores.samples
     with pytest.raises(cnnspec.UsageError, match="flatter"):
         cnnspec.train(spec, DATA, weights=base.folder, folds=2)
+
+
+def test_a_run_brings_its_own_layers_for_new_classes(base, tmp_path):
+    run = cnnspec.train(data=blobs(100, classes=5, seed=3), weights=base.folder, epochs=1)
+    assert len(run.classes) == 5 and "Fresh: dense1." in " ".join(run.metrics["notes"])
+    exported = cnnspec.export(
+        f'input 8x8x1; {BASE}; train {{ weights "{base.folder}" }}', tmp_path / "a.keras"
+    )
+    np.testing.assert_equal(
+        keras.models.load_model(exported.path).get_weights()[0], base.weights["conv1/kernel"]
+    )
+
+
+def test_fresh_backbones_train_whole_and_get_bytes_through_a_layer_before_them():
+    text = "input 32x32x4; conv 3 1; backbone mobilenetv4_small weights=none; dense classes"
+    plan = make_plan(Request.of(text, blobs(60, (32, 32, 4)), {}))
+    assert plan.scaling is None and not any(step.frozen for step in plan.program.steps)
 
 
 def test_a_file_from_keras_itself(tmp_path):
@@ -161,6 +181,8 @@ def test_a_backbone_gets_bytes_and_stays_frozen_in_every_export(tmp_path):
     )
     with pytest.raises(cnnspec.DataError, match="black to white"):
         cnnspec.train(spec, (x / 10 - 9, y))
+    with pytest.raises(cnnspec.RunError, match="no layer of"):
+        cnnspec.train(spec.replace("v4_small", "v3_large"), (x, y), weights=run.folder)
 
 
 @pytest.mark.parametrize("text", ["conv 4 3; dense classes", "frozen { conv 4 3 }; dense classes l2=0.1"])

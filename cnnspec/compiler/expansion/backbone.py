@@ -107,6 +107,7 @@ def _tuned_stages(options: BackboneOptions, stages: int, unsaid: int | None, spa
         if len(values) != 3 or not all(0 <= each <= 1 for each in values) or (name == "std" and 0 in values):
             message = f"`{name}` takes one number or three, as shares of white"
             raise Mistake("bad-value", message, spans[name], help=f"write `{name}=(0.5, 0.5, 0.5)`")
+    unsaid = unsaid if options.has_weights else None
     asked = 0 if options.frozen else unsaid if options.tune is None else options.tune
     return stages if asked in (None, ALL) else min(int(asked or 0), stages)
 

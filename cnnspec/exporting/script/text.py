@@ -42,7 +42,9 @@ def main():
         model.save(out)"""
 
 
-def script_text(network: Network, program: Program, name: str, data: str | None, is_run: bool) -> str:
+def script_text(
+    network: Network, program: Program, name: str, data: str | None, is_run: bool, takes_bytes: bool = True
+) -> str:
     """`program` is the network as `build_model()` is to give it."""
     shapes = f"{format_shape(network.input_shape)} to {format_shape(network.output_shape)}"
     notes = [f"Exported by cnnspec from {name}."]
@@ -62,7 +64,7 @@ def script_text(network: Network, program: Program, name: str, data: str | None,
         return _joined(top, model, _entry("build_model().summary()"))
     if errors := list(augment_errors(network, network.augment)):
         raise SpecError(errors)
-    training = Training(network, head_of(network), is_run)
+    training = Training(network, head_of(network), is_run, takes_bytes)
     if is_run:
         notes.append(
             "build_model() includes the run's input scaling. For the trained weights, "
@@ -100,7 +102,7 @@ def _takes_pictures(network: Network) -> bool:
 
 
 def _constants(training: Training, classes: int, data: str | None) -> list[str]:
-    settings, pictures = training.settings, _takes_pictures(training.network)
+    settings, pictures = training.settings, _takes_pictures(training.network) and training.takes_bytes
     forms = "a named set such as mnist" + (
         ", an .npz file or image folders" if pictures else " or an .npz file"
     )
@@ -125,7 +127,12 @@ def _constants(training: Training, classes: int, data: str | None) -> list[str]:
 
 def _data_functions(training: Training) -> str:
     """The template's parts between `#name` and `#end` are kept only where they apply."""
-    kept = {"picture": _takes_pictures(training.network), "validation": training.validates}
+    pictures = _takes_pictures(training.network)
+    kept = {
+        "picture": pictures,
+        "folder": pictures and training.takes_bytes,
+        "validation": training.validates,
+    }
     text = files(__package__).joinpath("data.py.txt").read_text(encoding="utf-8")
     text = re.sub(r"(?ms)^#(\w+)\n(.*?)^#end\n", lambda part: part[2] * kept[part[1]], text)
     fit = training.settings.fit

@@ -13,7 +13,9 @@ _OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "rmsprop": "RMSprop"}
 
 
 class Training:
-    def __init__(self, network: Network, head: str, is_run: bool) -> None:
+    def __init__(self, network: Network, head: str, is_run: bool, takes_bytes: bool) -> None:
+        self.takes_bytes = takes_bytes
+        """Whether the model takes what Keras reads from image files."""
         self.network, self.head, self.is_run = network, head, is_run
         self.scales_itself = is_run or network.rescales_input
         self.settings = filled(network.train, PLAIN)

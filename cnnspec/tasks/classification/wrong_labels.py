@@ -13,6 +13,8 @@ _MOST_FEATURES = 256
 _FEWEST_IN_A_CLASS = 5
 _NEARLY_AS_GOOD = 0.03
 _ODDS = 10
+_LEAST_ACCURACY = 0.7
+"""Most of what a worse judge doubts is its own mistake."""
 
 
 @one_blas_thread()
@@ -30,6 +32,8 @@ def doubts(depths: Sequence[Array], labels: Array, is_unseen: Array, classes: Se
     # The deeper the layer, the more it has bent to fit wrong labels. So take the first that does well.
     fair = is_unseen[judged] if is_unseen[judged].any() else slice(None)
     scores = np.array([(logits.argmax(axis=1) == own)[fair].mean() for logits in every])
+    if scores.max() < _LEAST_ACCURACY:
+        return []
     logits = every[int(np.argmax(scores >= scores.max() - _NEARLY_AS_GOOD))]
     logits = logits - logits.max(axis=1, keepdims=True)
     against, sure = -logits[np.arange(len(own)), own], 1 / np.exp(logits).sum(axis=1)
