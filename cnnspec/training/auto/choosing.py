@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from math import sqrt
+from math import prod, sqrt
 from pathlib import Path
 
 import numpy as np
@@ -26,17 +26,17 @@ from cnnspec.training.request import Request
 
 _BEST, _QUICK = "convnext_tiny", "mobilenetv3_large"
 _LADDER = (
-    *(Pretrained(_QUICK, side) for side in (64, 96, 128, 160, 192, 224, 256)),
-    *(Pretrained(_BEST, side) for side in (96, 128, 160, 192, 224, 256, 288)),
+    *(Pretrained(_QUICK, side) for side in (64, 96, 128, 160, 192, 224, 256, 288)),
+    *(Pretrained(_BEST, side) for side in (96, 128, 144, 160, 176, 192, 224, 256, 288)),
     *(Pretrained(_BEST, side, flips=True) for side in (256, 288, 320)),
 )
 """From the quickest to the best."""
 _FEW_PHOTOS = 1000
-_WIDTHS = (8, 16, 32, 48, 64)
-_USUAL_WIDTH, _GOOD_EPOCHS, _MOST_EPOCHS = 32, 12, 1000
-_MACS_A_SECOND = {False: 8e9, True: 3e12}
-"""Of training, for each core or for a GPU. They only pick a width; the epochs come from a measurement."""
-_USUAL_MACS_A_CORE = 4e11
+_WIDTHS = (8, 12, 16, 24, 32, 48, 64)
+_USUAL_WIDTH, _FEWEST_EPOCHS, _MOST_EPOCHS = 32, 6, 1000
+_MACS_A_SECOND, _MACS_A_POSITION, _CORES_A_GPU = 27e9, 7000, 200
+"""A core's training, with what else a sample costs. They only pick a width; the epochs are measured."""
+_USUAL_SECONDS = 90
 _STARTING_SECONDS = 5
 _SAVING_SECONDS = {_QUICK: 5, _BEST: 9, None: 3}
 _DECODING_SECONDS_A_PIXEL = 12e-9
@@ -134,12 +134,14 @@ def _timed_backbone(
 
 def _width(shape: Shape, found: DatasetInfo, left: Callable[[], float] | None) -> int:
     """The widest that leaves time for enough epochs."""
-    samples, on_gpu = next(iter(found.counts.values())), expects_gpu()
-    speed = _MACS_A_SECOND[on_gpu] * (1 if on_gpu else usable_cores())
-    macs = left() * speed if left else _USUAL_MACS_A_CORE * speed / _MACS_A_SECOND[False]
+    seconds = left() - 2 * _STARTING_SECONDS if left else _USUAL_SECONDS
+    speed = _MACS_A_SECOND * (_CORES_A_GPU if expects_gpu() else usable_cores())
+    passes = _FEWEST_EPOCHS * next(iter(found.counts.values()))
+    room = seconds * speed / passes - _MACS_A_POSITION * prod(shape[:-1])
     widths = [width for width in _WIDTHS if left or width <= _USUAL_WIDTH]
-    costs = {width: check(from_scratch(shape, width, "")).require().macs for width in widths}
-    return max((w for w, cost in costs.items() if cost * samples * _GOOD_EPOCHS <= macs), default=widths[0])
+    return max(
+        (w for w in widths if check(from_scratch(shape, w, "")).require().macs <= room), default=widths[0]
+    )
 
 
 def _timed_epochs(request: Request, found: DatasetInfo, left: Callable[[], float], progress: Progress) -> int:
@@ -147,7 +149,7 @@ def _timed_epochs(request: Request, found: DatasetInfo, left: Callable[[], float
     from cnnspec.training.auto.timing import epoch_seconds
 
     before = time.time()
-    plan = make_plan(request.under({"epochs": str(_GOOD_EPOCHS)}), progress, found)
+    plan = make_plan(request.under({"epochs": str(2 * _FEWEST_EPOCHS)}), progress, found)
     planning = time.time() - before
     setting_up, epoch = epoch_seconds(plan, find_device())
     return min(max(1, round((left() - planning - setting_up - _SAVING_SECONDS[None]) / epoch)), _MOST_EPOCHS)

@@ -1,13 +1,12 @@
 """The text of the specs that cnnspec writes, with a comment on each choice."""
 
-from math import prod
 from typing import NamedTuple
 
 from cnnspec.shapes import Shape, format_shape
 
 _KINDS = {2: "signals", 3: "pictures", 4: "volumes"}
-_WIDEST = 8
-"""As a multiple of the first stage's width."""
+_WIDTHS = (1, 3, 6, 8, 8, 8)
+"""Of each stage, as a multiple of the first one's."""
 
 
 class Pretrained(NamedTuple):
@@ -37,15 +36,16 @@ def from_scratch(shape: Shape, width: int, why: str) -> str:
     sides, lines = list(shape[:-1]), list[str]()
     kernel, step = (7, 4) if len(sides) == 1 else (3, 2)
     # The last map keeps a few positions, so that each still sees only part of the sample.
-    while not lines or (max(sides) >= 2 * step and len(lines) < 6):
+    while len(lines) < 2 or (max(sides) >= 3 * step and len(lines) < len(_WIDTHS)):
         pool = [step if side >= 2 * step else 1 for side in sides]
         sides = [side // each for side, each in zip(sides, pool, strict=True)]
         size = format_shape(pool[:1] if len(set(pool)) == 1 else pool)
         pooling = f"; pool max {size}" if max(pool) > 1 else ""
-        conv = f"conv {width * min(2 ** len(lines), _WIDEST)} {kernel} same bn relu"
-        lines.append(f"{conv}{pooling}; residual {{ {conv} }}")
-    ending = "pool global avg" if len(shape) == 2 or prod(sides) > 64 else "dropout 0.2"
-    return top + "\n".join(lines) + f"\n{ending}\ndense classes softmax\n"
+        conv = f"conv {width * _WIDTHS[len(lines)]} {kernel} same"
+        residual = f"; residual {{ {conv} bn relu }}" if lines else ""
+        lines.append(f"{conv} bias=false{pooling}; batchnorm; relu{residual}")
+    top += "# Pooling early puts the work on small, wide maps, where it is quickest.\n"
+    return top + "\n".join(lines) + "\npool global avg\ndense classes softmax\n"
 
 
 def why_from_scratch(shape: Shape, is_tiny: bool) -> str:
