@@ -70,7 +70,7 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
         why = why_from_scratch(shape, is_tiny=bool(sides))
         text = from_scratch(shape, _width(shape, found, left), why)
         if left and "epochs" not in request.overrides:
-            epochs = _timed_epochs(replace(request, spec=as_spec(text)), found, left, progress)
+            epochs = _timed_epochs(replace(request, spec=as_spec(text)), found, left, bool(started), progress)
             settings.append(f"epochs {epochs}  # As many as fit in the time, on this machine.")
     lines = "".join(f"  {line}\n" for line in settings)
     top = f"# Written by cnnspec for {Path(found.name).name!r}. The recipe fills in the other settings.\n"
@@ -144,7 +144,9 @@ def _width(shape: Shape, found: DatasetInfo, left: Callable[[], float] | None) -
     )
 
 
-def _timed_epochs(request: Request, found: DatasetInfo, left: Callable[[], float], progress: Progress) -> int:
+def _timed_epochs(
+    request: Request, found: DatasetInfo, left: Callable[[], float], is_warm: bool, progress: Progress
+) -> int:
     from cnnspec.runtime.backends.device import find_device
     from cnnspec.training.auto.timing import epoch_seconds
 
@@ -152,4 +154,6 @@ def _timed_epochs(request: Request, found: DatasetInfo, left: Callable[[], float
     plan = make_plan(request.under({"epochs": str(2 * _FEWEST_EPOCHS)}), progress, found)
     planning = time.time() - before
     setting_up, epoch = epoch_seconds(plan, find_device())
-    return min(max(1, round((left() - planning - setting_up - _SAVING_SECONDS[None]) / epoch)), _MOST_EPOCHS)
+    # The run does both again, but in this process much of that is cached.
+    again = (planning + setting_up) / (2 if is_warm else 1)
+    return min(max(1, round((left() - again - _SAVING_SECONDS[None]) / epoch)), _MOST_EPOCHS)
