@@ -64,3 +64,8 @@ def inert(cell: object) -> object:
 
 def with_reasons(problems: Mapping[str, str], most: int = 5) -> str:
     return listed((f"{name} ({reason})" for name, reason in problems.items()), most)
+
+
+def amount(value: float) -> str:
+    """In any unit, with four digits or all those before the point."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value:.4g}"

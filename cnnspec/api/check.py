@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cnnspec.compiler.check import CheckResult, SpecLike, as_spec, check_spec
+from cnnspec.compiler.check import CheckResult, SpecLike, as_spec, check_spec, own_settings
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.values import TrainSettings
+from cnnspec.compiler.settings.reading import parse_settings
 from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, read_options
 
 
@@ -20,6 +20,7 @@ def check(
     set: Mapping[str, object] | None = None,
     folder: StrPath | None = None,
     name: str = "<spec>",
+    **settings: Any,
 ) -> CheckResult:
     """Checks a spec, and gives its diagnostics without raising for them. No framework is loaded.
 
@@ -32,6 +33,7 @@ def check(
         set: New values for `let` constants.
         folder: For text, the one folder that `use` may read.
         name: What diagnostics call the text.
+        **settings: How the data is read, such as `task`, `target`, `ignore` and `group`.
 
     >>> cnnspec.check("conv 32 3x3 rleu").diagnostics[0].help
     'did you mean `relu`?'
@@ -39,7 +41,8 @@ def check(
     'the network has 3 outputs, but the data has 10 classes'
     """
     spec, options = as_spec(source, folder, name), read_options(input, classes, set)
-    return check_spec(spec, options) if data is None else check_with_data(spec, options, data)
+    stated = parse_settings(settings)
+    return check_spec(spec, options) if data is None else check_with_data(spec, options, data, **stated)
 
 
 def check_with_data(
@@ -51,16 +54,17 @@ def check_with_data(
     **overrides: Any,
 ) -> CheckResult:
     """`mend` may rewrite the spec once the data's shape is known. `overrides` are settings that win."""
-    from cnnspec.data.info import survey
+    from cnnspec.data.stated import Stated
     from cnnspec.report.data_summary import data_summary
-    from cnnspec.tasks.binding import Binding
+    from cnnspec.tasks.binding import Binding, survey_for_spec
 
-    binding = Binding.of(found := survey(data))
+    settings = replace(own_settings(spec, options), **overrides)
+    found = survey_for_spec(data, Stated.of(settings), spec, options)
+    binding = Binding.of(found, spec, options)
     result = binding.check(mend(spec, binding.options(options, spec)), options)
-    settings = result.network.train if result.network else TrainSettings()
-    settings = replace(settings, **{name: value for name, value in overrides.items() if value is not None})
+    task = binding.task.for_network(result.network) if result.network else binding.task
     shape = result.input_shape if result.ok else None
-    return result._replace(data=data_summary(found, binding.task, shape, settings, progress))
+    return result._replace(data=data_summary(found, task, shape, settings, progress))
 
 
 def parse(

@@ -57,12 +57,12 @@ def compare(
     if len({run.trained.card.task_name for run in opened}) > 1:
         raise UsageError("these runs learned different tasks, so their scores cannot be compared")
     notes, results, white = list[str](), list[Array](), parse_value_range(value_range)
-    surveyed = cache(lambda source: survey(source or data, download=download))
+    surveyed = cache(lambda source, stated: survey(source or data, stated, download=download))
     for name, run in zip(names, opened, strict=True):
         kept = _kept_results(run) if data is None else None
         if kept is None:
             try:
-                found = surveyed(_own_data(run) if data is None else None)
+                found = surveyed(_own_data(run) if data is None else None, run.trained.card.stated)
                 kept = _scored_again(run, found, white, progress)
             except DataError as error:
                 why = f"{name} kept no results for its test samples, so it needs `--data`"

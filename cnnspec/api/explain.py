@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from math import prod
@@ -97,6 +97,10 @@ def explain(
     card, folder = trained.card, None if out is None else Path(out).expanduser()
     if trained.file and is_onnx(trained.file):
         raise UsageError(f"explain needs gradients, which {trained.file} cannot give; give its run's folder")
+    if card.task.has_maps:
+        raise UsageError(
+            "this model's answers show where it looks already; `predict --overlay` draws its masks"
+        )
     if label is not None and str(label) not in card.classes:
         raise UsageError(f"the model has no class {quoted(str(label))}; it has {listed(card.classes, 20)}")
     if folder and folder.exists() and not folder.is_dir():
@@ -105,15 +109,20 @@ def explain(
     cam = GradCam(trained.program, trained.weights, None if layer is None else _step_of(trained, layer))
     shape = _convolved_shape(trained, cam.rank)
     results, given = Explanations(found.unreadable, found.notes), originals(found)
-    as_logits = replace(card, head="logits").task
     size = min(max(1, _BATCH_VALUES // prod(cam.head.input_shape[1:])), _LARGEST_BATCH)
     with found.chunks(progress and partial(_explaining, progress)) as chunks:
         for fronts in in_batches(_fronts(cam, trained, chunks, len(found)), size):
             logits = np.asarray(cam.head(fronts, training=False))
-            chances = as_logits.decode([logits], [""] * len(logits), 1, {}, []).probabilities
+            chances = card.task.strengths(logits)
             guesses = chances.argmax(axis=1)
             chosen = guesses if label is None else np.full(len(guesses), card.classes.index(str(label)))
-            heats = cam(fronts, logit_shares(chosen, logits.shape[1]), shape[:-1])
+            heats = cam(
+                fronts,
+                logit_shares(chosen, logits.shape[1])
+                if card.task.has_classes
+                else np.eye(logits.shape[1], dtype=np.float32)[chosen],
+                shape[:-1],
+            )
             for heat, own, guess, row in zip(heats, chosen, guesses, chances, strict=True):
                 name, values = found.names[len(results)], next(given)
                 values = values if shape == card.encoding.picture_shape else values.reshape(shape)

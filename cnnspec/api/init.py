@@ -37,18 +37,23 @@ def seconds_in(duration: str | float | None) -> float | None:
     return seconds
 
 
-def init(data: Any, *, time: str | float | None = None, input: ShapeLike | None = None) -> str:
+def init(
+    data: Any, *, time: str | float | None = None, input: ShapeLike | None = None, **settings: Any
+) -> str:
     """Writes a spec that suits the data and this machine, with a comment on each choice.
 
     Args:
         data: A named set, a path, or arrays such as `(x, y)`.
         time: How long training it may take, such as `"5m"`, or in seconds. The machine is then measured.
         input: The input's shape, instead of one that is chosen.
+        **settings: How the data is read, such as `task`, `target` and `ignore`. The spec repeats them.
 
     >>> cnnspec.parse(cnnspec.init("digits")).input_shape
     (8, 8, 1)
     """
-    return written_spec(Request.of("", data, {}, input=input), seconds_in(time), None, Reporter().reading)
+    return written_spec(
+        Request.of("", data, settings, input=input), seconds_in(time), None, Reporter().reading
+    )
 
 
 def with_own_spec(

@@ -1,6 +1,6 @@
 """`cnnspec.train`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def train(
     host_timeout: int = DEFAULT_TIMEOUT,
     input: ShapeLike | None = None,
     set: Mapping[str, object] | None = None,
-    **settings: str | float | None,
+    **settings: str | float | Sequence[str] | None,
 ) -> Run:
     """Trains a network, and tests it once.
 

@@ -16,9 +16,10 @@ from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.resize import FIT_VERBS, Fit
 from cnnspec.data.samples import Array
 from cnnspec.data.similarity.marks import MARK_BYTES, marks
+from cnnspec.data.stated import Stated
 from cnnspec.data.values import Depth
 from cnnspec.shapes import Shape
-from cnnspec.tasks.registry import TASKS
+from cnnspec.tasks.registry import TASKS, task_class
 
 if TYPE_CHECKING:
     from cnnspec.data.dataset import Dataset
@@ -41,6 +42,8 @@ class ModelCard:
     value_scale: float
     head: str
     task_name: str = "classification"
+    decided: dict[str, Any] = field(default_factory=dict)
+    """The rest of the task's fields, such as thresholds."""
     data_name: str
     picture_shape: Shape = ()
     """For a flat input, the picture that was flattened into it."""
@@ -83,6 +86,7 @@ class ModelCard:
             value_scale=dataset.value_scale,
             head=task.head,
             task_name=task.name,
+            decided=task.decided,
             data_name=Path(dataset.name).name,
             picture_shape=encoding.picture_shape,
             bounded=encoding.peak is not None,
@@ -112,9 +116,16 @@ class ModelCard:
         seen = np.concatenate([self.seen, earlier.seen])
         return replace(self, seen=seen[np.unique(seen["key"], return_index=True)[1]])
 
-    @property
+    @cached_property
     def task(self) -> "Task":
-        return TASKS[self.task_name](self.classes, self.head)
+        return task_class(self.task_name).restored(self.classes, self.head, self.decided)
+
+    @property
+    def stated(self) -> Stated:
+        """How data is to be read for this model."""
+        own = self.task.settings
+        target = own.get("target", ())
+        return Stated(self.task_name, target, own.get("ignore"), self.task.has_maps, is_trained=True)
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -155,7 +166,7 @@ def _is_sound(card: ModelCard) -> bool:
     return bool(
         card.fit in FIT_VERBS
         and card.task_name in TASKS
-        and card.head in ("softmax", "sigmoid", "logits")
+        and card.task.head in ("softmax", "sigmoid", "logits", "linear", "unit", "signed")
         and card.value_scale > 0
         and all(isinstance(name, str) for name in card.classes)
         and all(isinstance(side, int) and side > 0 for side in card.input_shape)

@@ -15,7 +15,7 @@ from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, WEIGHTS, RunFolder
 from cnnspec.artifacts.keras_file import add_card, layer_weights, read_card
 from cnnspec.artifacts.onnx_file import is_onnx, onnx_bytes, open_onnx
 from cnnspec.artifacts.weights import Weights, weights_to_bytes
-from cnnspec.compiler.additions import with_momentum, with_scaling
+from cnnspec.compiler.additions import with_momentum, with_output_scaling, with_scaling
 from cnnspec.errors import ExportError, RunError, UsageError
 from cnnspec.ir.program import Program
 from cnnspec.onnx_backend.session import Session
@@ -66,9 +66,8 @@ class TrainedModel:
     def program(self) -> Program:
         from cnnspec.compiler.lower import lower
 
-        return with_scaling(
-            with_momentum(lower(self.network), self.network.train.bn_momentum), self.card.scaling
-        )
+        inner = with_momentum(lower(self.network), self.network.train.bn_momentum)
+        return with_output_scaling(with_scaling(inner, self.card.scaling), self.card.task.output_scaling)
 
     def _beside(self, name: str) -> Path | None:
         """Another file of its run."""
@@ -100,9 +99,8 @@ class TrainedModel:
         from cnnspec.runtime.models import load_model
 
         model = load_model(self.file)
-        if model.input_shape[1:] != self.card.input_shape or max(2, model.output_shape[-1]) != len(
-            self.card.classes
-        ):
+        units = (model.output_shape[-1], len(self.classes) or model.output_shape[-1])
+        if model.input_shape[1:] != self.card.input_shape or (units[0] != units[1] and units != (1, 2)):
             raise RunError(
                 f"{self.file} is damaged: its model does not suit the input and classes that it records"
             )

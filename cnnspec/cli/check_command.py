@@ -7,17 +7,18 @@ from contextlib import closing
 from typing import Any
 
 from cnnspec.api.check import check_with_data
-from cnnspec.cli.model_arguments import add_value_range
 from cnnspec.cli.spec_arguments import (
+    READING_SETTINGS,
     SPEC_HELP,
     STANDARD_INPUT,
+    add_setting,
     add_spec_options,
     open_spec,
     save_spec,
     spec_options,
 )
 from cnnspec.compiler.check import CheckResult, check_spec
-from cnnspec.compiler.settings.reading import parse_value_range
+from cnnspec.compiler.settings.reading import parse_settings
 from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.drawing.summary import summary_text
@@ -36,10 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_spec_options(parser)
     parser.add_argument("--data", metavar="D", help="try the spec against a named data set or a path")
-    parser.add_argument(
-        "--group", metavar="COLUMN", help="with --data: the column that groups samples, or none"
-    )
-    add_value_range(parser)
+    reading = parser.add_argument_group("with --data", "as in `train { }`")
+    for name in READING_SETTINGS:
+        add_setting(reading, name)
     parser.add_argument(
         "--json", action="store_true", help="print one JSON document; a list for several specs"
     )
@@ -71,6 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
     return int(not all(report["ok"] for report in reports))
 
 
+def _stated(arguments: argparse.Namespace) -> dict[str, Any]:
+    return parse_settings({name: getattr(arguments, name) for name in READING_SETTINGS})
+
+
 def _describe_data(options: Options, arguments: argparse.Namespace) -> int:
     if arguments.data is None:
         raise UsageError("give a spec to check, or `--data` to describe")
@@ -79,12 +83,13 @@ def _describe_data(options: Options, arguments: argparse.Namespace) -> int:
     from rich.console import Console
 
     from cnnspec.data.info import survey
+    from cnnspec.data.stated import Stated
     from cnnspec.report.data_summary import data_summary, data_table
     from cnnspec.tasks.binding import Binding
     from cnnspec.training.progress import reporter_for
 
-    found = survey(arguments.data)
-    stated = TrainSettings(group=arguments.group, value_range=parse_value_range(arguments.value_range))
+    stated = TrainSettings(**_stated(arguments))
+    found = survey(arguments.data, Stated.of(stated))
     with closing(reporter_for(sys.stderr)) as aside:
         summary = data_summary(found, Binding.of(found).task, options.input, stated, aside.reading)
     if arguments.json:
@@ -103,12 +108,16 @@ def _check(name: str, options: Options, arguments: argparse.Namespace) -> Report
     if arguments.data is not None:
         from cnnspec.training.progress import reporter_for
 
-        stated = {"group": arguments.group, "value_range": parse_value_range(arguments.value_range)}
         with closing(reporter_for(sys.stderr)) as aside:
-            result = check_with_data(spec, options, arguments.data, mend, aside.reading, **stated)
+            result = check_with_data(spec, options, arguments.data, mend, aside.reading, **_stated(arguments))
     else:
         result = check_spec(mend(spec, options), options)
-        if options.classes and result.network and result.network.classes is None:
+        if (
+            options.classes
+            and result.network
+            and result.network.classes is None
+            and result.network.train.task in (None, "classification")
+        ):
             from cnnspec.tasks.classification.head import head_errors
 
             # Without data, the network may be meant as no classifier at all.

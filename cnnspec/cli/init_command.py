@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from cnnspec.api.init import seconds_in
+from cnnspec.cli.spec_arguments import READING_SETTINGS, add_setting
 from cnnspec.cli.train_arguments import add_data, add_time
 from cnnspec.drawing.terminal import write
 from cnnspec.errors import UsageError
@@ -21,10 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--out", type=Path, metavar="SPEC", help="without it, standard output")
     add_time(parser)
     parser.add_argument("--input", metavar="SHAPE", help="such as 160x160x3, instead of one that is chosen")
+    for name in READING_SETTINGS:
+        add_setting(parser, name)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    out, request = arguments.out, Request.of("", arguments.data, {}, input=arguments.input)
+    stated = {name: getattr(arguments, name) for name in READING_SETTINGS}
+    out, request = arguments.out, Request.of("", arguments.data, stated, input=arguments.input)
     if out and out.exists():
         raise UsageError(f"{out} exists already; choose another path")
     with closing(reporter_for(sys.stderr)) as aside:

@@ -6,11 +6,14 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from cnnspec.artifacts.folder import fresh_folder
 from cnnspec.cli.model_arguments import add_run, add_value_range
 from cnnspec.drawing.terminal import paint_for, write
 from cnnspec.inference.predict import predict
+from cnnspec.inference.predictor import predictor_for
 from cnnspec.text import printable
 
 _QUIET_SECONDS = 0.5
@@ -24,6 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", "--top-k", type=int, default=1, metavar="K", help="give the K likeliest classes"
     )
+    maps = parser.add_argument_group("masks and pictures")
+    maps.add_argument("-o", "--out", metavar="DIR", help="where to write them; default: predictions/NAME-N")
+    maps.add_argument(
+        "--tiles",
+        action=argparse.BooleanOptionalAction,
+        help="work in tiles, not resized; default: large inputs",
+    )
+    maps.add_argument("--overlay", action="store_true", help="also draw each mask over its picture")
     add_value_range(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON list")
@@ -43,11 +54,17 @@ def run(arguments: argparse.Namespace) -> int:
         if time.monotonic() - started > _QUIET_SECONDS and done < total:
             reporter().reading(label, done, total)
 
+    out, trained = arguments.out, predictor_for(arguments.trained).trained
+    if out is None and trained.card.task.has_maps:
+        out = fresh_folder(Path("predictions"), Path(arguments.trained).resolve().stem)
     with ExitStack() as stack:
         results = predict(
-            arguments.trained,
+            trained,
             arguments.paths,
             top=arguments.top,
+            out=out,
+            tiles=arguments.tiles,
+            overlay=arguments.overlay,
             skip_unreadable=True,
             value_range=arguments.value_range,
             progress=progress,

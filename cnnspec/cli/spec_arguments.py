@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cnnspec.compiler.check import as_spec
+from cnnspec.compiler.settings.forms import TRAIN_FORMS
 from cnnspec.compiler.spec import Spec, read_spec
 from cnnspec.errors import UsageError
 from cnnspec.files import replacing
@@ -55,3 +56,14 @@ def save_spec(name: str, source: Source) -> None:
     with replacing(path) as draft:
         draft.write_bytes(source.text.encode())
         shutil.copymode(path, draft)
+
+
+READING_SETTINGS = ("task", "target", "ignore", "group", "value_range")
+"""Those that say how data is read."""
+
+
+def add_setting(parser: "argparse._ActionsContainer", name: str) -> None:
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"} if name == "target" else {}
+    parser.add_argument(
+        f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help, **several
+    )

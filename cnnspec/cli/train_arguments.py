@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from cnnspec.cli.spec_arguments import add_setting
 from cnnspec.compiler.settings.forms import TRAIN_FORMS
 from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.training.options import RunOptions
@@ -23,7 +24,7 @@ def add_train_options(parser: argparse.ArgumentParser) -> None:
     add_data(parser)
     settings = parser.add_argument_group("settings", "as in `train { }`; a flag wins over the spec")
     for name in _SETTINGS:
-        settings.add_argument(f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help)
+        add_setting(settings, name)
     settings.add_argument("--augment", metavar="VALUE", help="as in `augment { }`: 'flip; shift 4'")
     parser.add_argument("--backend", choices=("tensorflow", "jax"), help="default: JAX if it sees a GPU")
     parser.add_argument(

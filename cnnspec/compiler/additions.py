@@ -1,4 +1,4 @@
-"""What training adds to a network as it was written: input scaling, and batch norm's momentum."""
+"""What training adds to a network as it was written: scaling at either end, and batch norm's momentum."""
 
 from dataclasses import dataclass, replace
 
@@ -46,3 +46,13 @@ def with_momentum(program: Program, momentum: float | None) -> Program:
         for step in program.steps
     ]
     return Program(program.input_shape, tuple(steps))
+
+
+def with_output_scaling(program: Program, scaling: Scaling | None) -> Program:
+    if scaling is None:
+        return program
+    name, last = "output_scaling", program.steps[-1]
+    while any(step.name == name for step in program.steps):
+        name += "_"
+    added = Step(name, scaling.calls()[SCALING], (last.name,), last.output_shape, name)
+    return Program(program.input_shape, (*program.steps, added))

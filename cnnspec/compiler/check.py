@@ -101,6 +101,12 @@ def read_header(
     return Header(*_settings(walk), walk.input.shape if walk.input else None, walk.spec)
 
 
+def own_settings(spec: Spec, options: Options) -> TrainSettings:
+    """Those that can be read, whatever mistakes the spec has."""
+    expand(walk := Walk(spec, options, blind=True))
+    return _settings(walk)[0]
+
+
 def check_spec(spec: Spec, options: Options, *, try_fixes: bool = True) -> CheckResult:
     """Without `try_fixes`, a window that does not fit gets no help, which takes many more walks to find."""
     walk = Walk(spec, options)
@@ -132,6 +138,10 @@ def _errors(walk: Walk, try_fixes: bool = True) -> list[Diagnostic]:
         from cnnspec.compiler.expansion.window_help import explain_misfits
 
         errors = explain_misfits(walk)
+    if walk.mismatches and try_fixes:
+        from cnnspec.compiler.expansion.join_help import explain_mismatches
+
+        errors = explain_mismatches(walk, errors)
     main = walk.spec.main.source
     return sorted(errors, key=lambda error: (error.span.source is not main, error.file, error.span.start))
 

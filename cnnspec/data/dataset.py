@@ -98,7 +98,7 @@ def load(
     decoded = decode(survey, encoding, targets, progress, settle_scale=is_new, value_range=value_range)
     splits, notes = (
         dict(decoded.splits),
-        [*decoded.notes, *(_unlearnable(targets, decoded) if is_new else ())],
+        [*decoded.notes, *(_unlearnable(targets, decoded) if is_new and targets.are_classes else ())],
     )
     if format_1:
         group = NO_GROUPS
@@ -108,7 +108,7 @@ def load(
         notes += [*found.notes, *_final_test(splits)]
     held_out = "test" not in splits
     notes += _complete(splits, validation, seed, by_first_label=format_1)
-    if held_out and splits["test"]:
+    if held_out and splits["test"] and targets.are_classes:
         notes += _untested(splits, classes)
     return Dataset(
         survey.name,
@@ -178,8 +178,8 @@ def _untested(splits: Mapping[SplitName, Split], classes: Sequence[str]) -> list
 def fingerprint(splits: Mapping[SplitName, Split], classes: Sequence[str]) -> str:
     digest = xxh3_128(json.dumps([classes, {name: len(split) for name, split in splits.items()}]).encode())
     for split in splits.values():
+        targets = split.target_keys if split.maps else split.targets
         digest.update(
-            split.keys.astype("<u8").tobytes()
-            + split.targets.astype(split.targets.dtype.newbyteorder("<")).tobytes()
+            split.keys.astype("<u8").tobytes() + targets.astype(targets.dtype.newbyteorder("<")).tobytes()
         )
     return digest.hexdigest()

@@ -77,9 +77,21 @@ def decode(
         if settle_scale and not splits:
             encoding = _settled(encoding, ranges, isinstance(samples, ImageFiles), value_range)
             notes.append(_scale_note(encoding, ranges, value_range))
+        if maps := targets.maps(name, stored, encoding, progress) if targets.maps else None:
+            unusable = {samples.name(index): reason for index, reason in maps.unusable.items()}
+            if not len(usable := np.setdiff1d(usable, list(maps.unusable)).astype(np.intp)):
+                raise DataError(f"no sample of the {name} split can be used: {with_reasons(unusable, 3)}")
+            unreadable, ranges = unreadable | unusable, stored.ranges[usable]
         own = targets.values[name][usable], targets.strata[name][usable]
         split = Split(
-            *own, encoding.shape, samples, stored, usable, np.ones(len(usable)), stored.identities[usable]
+            *own,
+            encoding.shape,
+            samples,
+            stored,
+            usable,
+            np.ones(len(usable)),
+            stored.identities[usable],
+            maps,
         )
         splits[name] = replace(split, factors=encoding.factors(samples, ranges, split.name, value_range))
         notes += encoding.scaling_notes(splits[name].factors)
@@ -88,7 +100,7 @@ def decode(
         notes.append(encoding.fitting_note(sizes_in_words(np.concatenate(sizes).tolist())))
     if unreadable:
         rest = " `cnnspec check --data … --json` lists them all." if len(unreadable) > _NAMED_FILES else ""
-        files = counted(len(unreadable), "unreadable file")
+        files = counted(len(unreadable), "file" if targets.maps else "unreadable file")
         notes.append(f"Skipped {files}: {with_reasons(unreadable, _NAMED_FILES)}.{rest}")
     return Decoded(splits, encoding, unreadable, tuple(dict.fromkeys(filter(None, [*survey.notes, *notes]))))
 

@@ -61,7 +61,7 @@ def with_features(
     places = np.zeros(len(split.stored.keys), np.intp)
     places[split.positions] = [known[key] for key in keys]
     stored = replace(split.stored, rows=_Rows(records, places, np.dtype(np.float32)))
-    return replace(split, shape=shape, stored=stored, factors=np.ones(len(split), np.float32))
+    return replace(split, shape=shape, stored=stored, factors=np.ones(len(split), np.float32), noise=())
 
 
 def _places(path: Path, record: np.dtype[Any], keys: set[int]) -> dict[int, int]:

@@ -3,17 +3,31 @@
 import difflib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cnnspec.data.images.reading import usual_shape
+from cnnspec.data.maps import MapReader
 from cnnspec.data.readers.arrays import read_arrays
 from cnnspec.data.readers.discovery import read_path
 from cnnspec.data.readers.named import CLASS_NAMES, Download, named_set, read_named
+from cnnspec.data.readers.table import NoColumnError
 from cnnspec.data.resize import layout_of
-from cnnspec.data.samples import SPLITS, Array, ImageFiles, RawDataset, RawSplit, Samples, SplitName
+from cnnspec.data.samples import (
+    SPLITS,
+    Array,
+    ImageFiles,
+    RawDataset,
+    RawSplit,
+    Samples,
+    SplitName,
+    TargetSource,
+)
+from cnnspec.data.stated import UNSTATED, Stated
 from cnnspec.errors import DataError
 from cnnspec.shapes import Shape
 from cnnspec.text import counted
@@ -22,14 +36,22 @@ IMBALANCED = 3
 """The ratio of the largest class to the smallest from which imbalance is worth a word."""
 
 
+class NoLabelsError(DataError):
+    """Data has samples, but nothing to learn of them."""
+
+
 class Targets(NamedTuple):
     """What a task makes of the labels, for each split."""
 
     values: Mapping[SplitName, Array]
     strata: Mapping[SplitName, Array]
-    """A place among `classes` for each sample. Every split that is made gets its share of each."""
+    """A kind for each sample, from 0 up. Every split that is made gets its share of each."""
     classes: tuple[str, ...]
     notes: Sequence[str] = ()
+    maps: MapReader | None = None
+    """For targets that are maps. `values` then has each sample's place among them."""
+    are_classes: bool = False
+    """Whether the strata are the classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +63,16 @@ class DatasetInfo:
     """What a named set's class numbers stand for."""
     notes: tuple[str, ...]
     missing: Mapping[str, str]
+    source: TargetSource = "arrays"
+    doubt: str = ""
+    stated: Stated = UNSTATED
+    surveys: dict[str, Any] = field(default_factory=dict)
+    """What tasks have found out by reading all the targets, which they do once."""
+
+    @property
+    def first(self) -> RawSplit:
+        """The training split, if there is one."""
+        return next(iter(self.splits.values()))
 
     @property
     def samples(self) -> dict[SplitName, Samples]:
@@ -58,7 +90,7 @@ class DatasetInfo:
         return usual_shape(first) if isinstance(first, ImageFiles) else layout_of(first.shape).shape
 
 
-def find(source: Any, download: Download | None = None) -> tuple[str, RawDataset]:
+def find(source: Any, download: Download | None = None, stated: Stated = UNSTATED) -> tuple[str, RawDataset]:
     """Reads a name, a path or arrays, and says what to call them."""
     if not isinstance(source, str | os.PathLike):
         return "arrays", read_arrays(source)
@@ -67,25 +99,38 @@ def find(source: Any, download: Download | None = None) -> tuple[str, RawDataset
     path = Path(source).expanduser()
     if source != "" and path.exists():
         # A folder called like a named set must not be mistaken for it later.
-        return f"./{path}" if str(path) in CLASS_NAMES else str(path), read_path(path)
+        return f"./{path}" if str(path) in CLASS_NAMES else str(path), read_path(path, stated)
     close = difflib.get_close_matches(str(source).lower(), CLASS_NAMES, n=1)
     hint = f"did you mean `{close[0]}`?" if close else f"the named sets are {', '.join(CLASS_NAMES)}"
     raise DataError(f"there is no file, folder or data set called `{source}`; {hint}")
 
 
-def survey(source: Any, *, download: Download | None = None) -> DatasetInfo:
+def survey(source: Any, stated: Stated = UNSTATED, *, download: Download | None = None) -> DatasetInfo:
     """Looks at a named set, a path, or arrays.
 
     Arrays are `(x, y)`, `((x_train, y_train), (x_test, y_test))`, or a dict with Keras's keys.
     """
-    name, found = find(source, download)
-    notes = list(found.notes)
+    try:
+        name, found = find(source, download, stated)
+    except NoColumnError as lacking:
+        # A model's one column may have another heading here, if nothing else could be meant.
+        if not stated.is_trained or len(stated.target) > 1:
+            raise
+        try:
+            name, found = find(source, download, replace(stated, target=()))
+        except DataError:
+            raise lacking from None
+        if stated.task == "regression" and any(part.headings for part in found.parts.values()):
+            raise
+    if stated.target and not stated.is_trained and found.source not in ("table", "masks", "pairs"):
+        raise DataError(f"`target` names columns, but {name} has no table of labels")
+    notes, has_maps = list(found.notes), any(part.maps for part in found.parts.values())
     splits: dict[SplitName, RawSplit] = {}
     for split in SPLITS:
         part = found.parts.get(split)
         if part is None or not len(part.samples):
             continue
-        if part.labels is None:
+        if not part.has_targets and (has_maps or not stated.wants_maps):
             notes.append(
                 f"The {split} split ({counted(len(part.samples), 'sample')}) has no labels, so it is left "
                 "out of scoring; `cnnspec predict` can label it."
@@ -93,5 +138,13 @@ def survey(source: Any, *, download: Download | None = None) -> DatasetInfo:
         else:
             splits[split] = part
     if not splits:
-        raise DataError(" ".join([f"{name} has no labelled samples.", *found.notes]))
-    return DatasetInfo(name, splits, CLASS_NAMES.get(name, ()), tuple(notes), found.missing)
+        raise NoLabelsError(found.doubt or " ".join([f"{name} has no labelled samples.", *found.notes]))
+    named = CLASS_NAMES.get(name, ())
+    return DatasetInfo(name, splits, named, tuple(notes), found.missing, found.source, found.doubt, stated)
+
+
+def map_targets(
+    data: DatasetInfo, classes: tuple[str, ...], read: MapReader, notes: Sequence[str]
+) -> Targets:
+    places = {split: np.arange(count) for split, count in data.counts.items()}
+    return Targets(places, {split: np.zeros_like(own) for split, own in places.items()}, classes, notes, read)

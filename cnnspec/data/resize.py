@@ -107,7 +107,7 @@ def fit_rows(rows: Array, shape: Shape, fit: Fit) -> Array:
 def _fitted(rows: Array, shape: Shape, fit: Fit) -> Array:
     if rows.shape[1:] == shape:
         return rows
-    rows, channels = _resize(rows, shape[:-1], fit), shape[-1]
+    rows, channels = resize_rows(rows, shape[:-1], fit), shape[-1]
     if rows.shape[-1] == 3 and channels == 1:
         red, green, blue = np.split(rows.astype(np.float32), 3, axis=-1)
         return _cast(red * LUMA[0] + green * LUMA[1] + blue * LUMA[2], rows)
@@ -161,7 +161,7 @@ def _passes(own: Shape, sides: Shape, fit: Fit) -> Iterator[tuple[int, int, floa
             yield axis, new, (old - kept) / 2
 
 
-def _resize(rows: Array, sides: Shape, fit: Fit) -> Array:
+def resize_rows(rows: Array, sides: Shape, fit: Fit) -> Array:
     if rows.shape[1:-1] == sides:
         return rows
     for axis, length, margin in _passes(rows.shape[1:-1], sides, fit):
@@ -169,11 +169,30 @@ def _resize(rows: Array, sides: Shape, fit: Fit) -> Array:
     return _padded(rows, sides)
 
 
-def _padded(rows: Array, sides: Shape) -> Array:
+def fitted_region(own: Shape, sides: Shape, fit: Fit) -> tuple[slice, ...]:
+    """The part of a fitted sample that is no padding."""
+    lengths = [*own]
+    for axis, length, _ in _passes(own, sides, fit):
+        lengths[axis] = length
+    starts = [(side - length) // 2 for side, length in zip(sides, lengths, strict=True)]
+    return tuple(slice(start, start + length) for start, length in zip(starts, lengths, strict=True))
+
+
+def fit_mask(mask: Array, sides: Shape, fit: Fit, padding: int) -> Array:
+    """As its picture is fitted, but each position takes the nearest value. A mask has no channels."""
+    for axis, length, margin in _passes(mask.shape, sides, fit):
+        centres = margin + (np.arange(length) + 0.5) * (mask.shape[axis] - 2 * margin) / length
+        mask = mask.take(centres.astype(np.intp), axis)
+    return np.asarray(_padded(mask[None, ..., None], sides, padding)[0, ..., 0])
+
+
+def _padded(rows: Array, sides: Shape, value: int = 0) -> Array:
     if rows.shape[1:-1] == sides:
         return rows
     gaps = [side - length for side, length in zip(sides, rows.shape[1:-1], strict=True)]
-    return np.pad(rows, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps), (0, 0)])
+    return np.pad(
+        rows, [(0, 0), *((gap // 2, gap - gap // 2) for gap in gaps), (0, 0)], constant_values=value
+    )
 
 
 def _resampled(image: Image.Image, axis: int, length: int, margin: float) -> Image.Image:

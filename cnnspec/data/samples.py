@@ -16,6 +16,8 @@ from cnnspec.shapes import Shape
 Array = NDArray[Any]
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+TargetSource = Literal["arrays", "table", "folders", "masks", "pairs"]
+"""Where the targets come from. `masks` and `pairs` are files that are named as such."""
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, how many are done, and how many there are."""
 
@@ -150,6 +152,24 @@ class RawSplit:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What else the data says of each sample, such as its patient, by heading."""
     labels_origin: str = "the labels"
+    headings: Sequence[str] = ()
+    """Of the labels' columns, in a table."""
+    lines: Sequence[int] = ()
+    """Each sample's, in a table."""
+    against_classes: str = ""
+    """What is wrong with the labels if each is to be one class, such as an empty cell."""
+    maps: Samples | None = None
+    """Each sample's mask, or the picture that is to be made of it."""
+
+    @property
+    def has_targets(self) -> bool:
+        return self.labels is not None or self.maps is not None
+
+    def place(self, index: int) -> str:
+        """Where a sample's label is written."""
+        if self.lines:
+            return f"{self.labels_origin}, line {self.lines[index]}"
+        return f"{self.labels_origin}[{index}]"
 
 
 @dataclass(frozen=True)
@@ -160,3 +180,6 @@ class RawDataset:
     notes: Sequence[str] = ()
     missing: Mapping[str, str] = field(default_factory=dict)
     """Files that the data names but does not have, with the reason."""
+    source: TargetSource = "arrays"
+    doubt: str = ""
+    """Why there are no labels; or, beside several columns of them, why they may not all be meant."""

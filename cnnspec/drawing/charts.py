@@ -1,10 +1,11 @@
-"""Line charts as inline SVG, for the pages."""
+"""Charts as inline SVG, for the pages."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cnnspec.drawing.html import text
+from cnnspec.text import amount
 
 _COLOURS = ("#2563c9", "#e07b12", "#17915a", "#c22f6b", "#7a4fd0", "#0f93a8", "#8a6a2f", "#c22f2f", "#5d6878")
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 250, 60, 504, 12, 222
@@ -37,7 +38,7 @@ def line_chart(title: str, curves: Sequence[Curve], percent: bool = False, marke
         return round(_BOTTOM - (_BOTTOM - _TOP) * (value - levels[0]) / (levels[-1] - levels[0]), 1)
 
     def shown(value: float) -> str:
-        return f"{100 * value:.4g}%" if percent else f"{value:.4g}"
+        return f"{100 * value:.4g}%" if percent else amount(value)
 
     parts = [
         f'<path d="M{_LEFT} {y(level)}H{_RIGHT}" stroke="#e6eaf0"/>'
@@ -71,14 +72,46 @@ def line_chart(title: str, curves: Sequence[Curve], percent: bool = False, marke
     )
 
 
+def scatter_chart(title: str, truths: Sequence[float], answers: Sequence[float]) -> str:
+    """Predicted against true values, on one scale."""
+    low, high = min(*truths, *answers), max(*truths, *answers)
+    step = _round_step((high - low) / 5 or abs(high) / 10 or 1)
+    levels = [step * n for n in range(math.floor(low / step), math.floor(high / step) + 2)]
+    left, right, bottom = 86, 480, 340
+
+    def place(value: float, start: int, end: int) -> float:
+        return round(start + (end - start) * (value - levels[0]) / (levels[-1] - levels[0]), 1)
+
+    parts = []
+    for level in levels:
+        x, y, shown = place(level, left, right), place(level, bottom, _TOP), f"{level:,.12g}"
+        parts.append(
+            f'<path d="M{left} {y}H{right}M{x} {_TOP}V{bottom}" stroke="#e6eaf0"/>'
+            f'<text x="{left - 8}" y="{y + 4}" text-anchor="end">{shown}</text>'
+            f'<text x="{x}" y="{bottom + 18}" text-anchor="middle">{shown}</text>'
+        )
+    dots = (
+        f"M{place(truth, left, right)} {place(answer, bottom, _TOP)}h0"
+        for truth, answer in zip(truths, answers, strict=True)
+    )
+    return (
+        f'<figure class="chart"><h3>{text(title)}: predicted against true</h3><svg viewBox="0 0 {_WIDTH} '
+        f'{bottom + 42}" role="img" aria-label="{text(title)}" font-size="12" fill="#5d6878">{"".join(parts)}'
+        f'<path d="M{left} {bottom}L{right} {_TOP}" stroke="#5d6878" stroke-dasharray="3 4"/>'
+        f'<path d="{"".join(dots)}" stroke="{_COLOURS[0]}" stroke-width="5" '
+        'stroke-linecap="round" opacity=".6"/>'
+        f'<text x="{(left + right) / 2}" y="{bottom + 38}" text-anchor="middle">true</text></svg></figure>'
+    )
+
+
 def _round_step(rough: float) -> float:
     power = 10.0 ** math.floor(math.log10(rough))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
 
 
 def _ticks(low: float, high: float, ceiling: float) -> list[float]:
-    if high - low < 1e-3 * max(1, abs(high)):
-        margin = 0.05 * max(1, abs(high))
-        low, high = max(0, low - margin), min(ceiling, high + margin)
+    if high - low <= 1e-3 * abs(high):
+        margin = 0.05 * (abs(high) or 1)
+        low, high = max(min(low, 0), low - margin), min(ceiling, high + margin)
     step = _round_step((high - low) / 5)
     return [step * n for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]

@@ -38,7 +38,7 @@ def calibration_data(card: ModelCard, source: Any, progress: Progress | None) ->
     """With the splits that the run had, if this is its data."""
     if source is None:
         raise UsageError("int8 is calibrated on the training data; say where that is with `--data`")
-    settings, found = stored_settings(card.spec), survey(source, download=download)
+    settings, found = stored_settings(card.spec), survey(source, card.stated, download=download)
     dataset = load(
         found,
         card.task.encode(found),
@@ -51,7 +51,8 @@ def calibration_data(card: ModelCard, source: Any, progress: Progress | None) ->
         format_1=card.format == 1,
         progress=progress,
     )
-    train, validation = dataset.train, dataset.validation
+    train, validation = (each and card.task.as_scored(each) for each in (dataset.train, dataset.validation))
+    assert train
     chosen = _some(train, min(_CALIBRATED, max(8, _MOST_VALUES // int(np.prod(card.input_shape)))))
     return CalibrationData(
         chosen.take(np.argsort(chosen.keys)).astype(np.float32),

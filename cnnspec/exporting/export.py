@@ -91,7 +91,6 @@ def _about_the_model(source: ExportSource, to: str, shipping: Shipping) -> list[
         if shipping.any_size
         else f", with values {values}; the scaling is inside."
     )
-    gives = {"softmax": "probabilities", "logits": "logits", "sigmoid": "a probability"}[card.head]
     names = card.classes[-trained.output_shape[-1] :]
     shown = ", ".join(names[:12]) + (", … (all are in its card)" if len(names) > 12 else "")
-    return [takes, f"It gives {gives} for: {shown}."]
+    return [takes, f"It gives {card.task.output_in_words}{f': {shown}' * bool(names)}."]

@@ -30,7 +30,13 @@ class Format:
 def _script(source: ExportSource) -> str:
     takes_bytes = not source.card or source.card.encoding.peak == 255
     return script_text(
-        source.network, source.program, source.name, source.data, bool(source.card), takes_bytes
+        source.network,
+        source.program,
+        source.name,
+        source.data,
+        bool(source.card),
+        takes_bytes,
+        source.card.task if source.card else source.task,
     )
 
 

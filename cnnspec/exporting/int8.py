@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
     from cnnspec.onnx_backend.quantize import Quantizer
 
-ALLOWED_LOSS = 0.01
+ALLOWED_LOSS = 1.0
+"""In points, or what is as slight in the task's own metric."""
 _AIMED_LOSS = ALLOWED_LOSS / 2
 """While more can be kept in float, since the first model to pass may have passed by chance."""
 _STEPS = ((1 / 16, 0.05), (1 / 8, 0.05), (1 / 4, 0.05), (1 / 2, 0.05), (1, 0.05), (1, 1 / 3))
@@ -70,8 +71,11 @@ class _Model:
         return self._score(self.data.validation) if self.data.validation else self.train_score
 
     def stays_within(self, loss: float, of: "_Model") -> bool:
-        loss += 1e-9
-        return of.score - self.score <= loss and of.train_score - self.train_score <= loss
+        return self.keeps(of.score, self.score, loss) and self.keeps(of.train_score, self.train_score, loss)
+
+    def keeps(self, before: float, after: float, loss: float) -> bool:
+        metric = self.card.task.metrics[0]
+        return metric.sign * (before - after) <= (loss + 1e-7) * metric.point(before)
 
     def figures(self) -> Figures:
         times: list[float] = []
@@ -101,12 +105,13 @@ def _comparison(plain: _Model, small: _Model, layers: str) -> Comparison:
 def _refusal(plain: _Model, small: _Model, way_out: str) -> ExportError:
     metric = plain.card.task.metrics[0]
     split, scores = "training", (plain.train_score, small.train_score)
-    if plain.data.validation and plain.score - small.score > ALLOWED_LOSS:
+    if plain.data.validation and not plain.keeps(plain.score, small.score, ALLOWED_LOSS):
         split, scores = "validation", (plain.score, small.score)
     before, after = (metric.format(score, 2) for score in scores)
+    allowed = f"{ALLOWED_LOSS:g} point" if metric.is_share else metric.gap(metric.point(scores[0]))
     return ExportError(
         f"int8 takes the {split} {metric.name} from {before} to {after}, which loses more than "
-        f"{100 * ALLOWED_LOSS:g} point, so nothing was written. {way_out}"
+        f"{allowed}, so nothing was written. {way_out}"
     )
 
 

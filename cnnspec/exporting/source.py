@@ -1,6 +1,7 @@
 """What is exported: a spec with fresh weights, or a run with its trained ones."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +14,12 @@ from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.resolve import stored_settings
 from cnnspec.data.readers.named import CLASS_NAMES, named_set
-from cnnspec.errors import ExportError, UsageError
+from cnnspec.data.stated import Stated
+from cnnspec.errors import DataError, ExportError, UsageError
 from cnnspec.ir.program import Program
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.shapes import format_shape
+from cnnspec.tasks.base import Task
 from cnnspec.tasks.binding import Binding
 from cnnspec.training.request import Request
 from cnnspec.training.run import Run
@@ -36,6 +39,8 @@ class ExportSource:
     """What it was read from."""
     start: Path | None = None
     """What a spec's `weights` names."""
+    task: Task | None = None
+    """A spec's, if its data is known."""
 
     @property
     def trained(self) -> TrainedModel | None:
@@ -114,10 +119,14 @@ def _address(data: str | os.PathLike[str]) -> str:
 def _of_spec(request: Request) -> ExportSource:
     spec, options, settings = request.spec, request.options, request.header().train
     data = _address(request.data_source(settings)) if request.data or settings.data else None
+    task = None
     if data and (data in CLASS_NAMES or Path(data).exists()):
         unbound = check_spec(spec, options).network
-        if not unbound or unbound.input_assumed or unbound.classes_assumed:
-            options = Binding.without_download(data).options(options._replace(classes=None), spec)
+        is_open = not unbound or unbound.input_assumed or unbound.classes_assumed
+        # A whole spec can be exported whatever is wrong with its data.
+        with suppress(*() if is_open else (DataError,)):
+            binding = Binding.without_download(data, spec, options, Stated.of(settings))
+            options, task = binding.options(options._replace(classes=None), spec), binding.task
             options = options._replace(classes=request.options.classes or options.classes)
     elif request.data:
         raise UsageError(f"there is no data at {data}")
@@ -125,11 +134,12 @@ def _of_spec(request: Request) -> ExportSource:
     files = (*(Path(file.source.name) for file in read), *([Path(data)] if data else []))
     name = Path(spec.main.source.name).name
     return ExportSource(
-        check_spec(spec, options).require(),
+        network := check_spec(spec, options).require(),
         "a spec" if name[:1] == "<" else name,
         data,
         files,
         request.weights_path(settings),
+        task and task.for_network(network),
     )
 
 

@@ -12,7 +12,7 @@ _MOST_PARAMETERS = 6
 _LONG_VALUE = 24
 # The fields in which the calls of one block may differ.
 _VARYING = ("filters", "units", "kernel", "rate", "stride")
-_CONVOLUTIONS = ("conv", "sepconv", "dwconv")
+_CONVOLUTIONS = ("conv", "sepconv", "dwconv", "tconv")
 _WRAPPERS = ("repeat", "frozen")
 
 

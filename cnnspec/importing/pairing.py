@@ -13,7 +13,7 @@ from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.shapes import Shape
 
 _PER_CHANNEL = ("DepthwiseConv", "LayerScale")
-_LINEAR = ("Conv", "Dense", "SeparableConv", *_PER_CHANNEL)
+_LINEAR = ("Conv", "ConvTranspose", "Dense", "SeparableConv", *_PER_CHANNEL)
 _NORMS = ("BatchNormalization", "LayerNormalization", "GroupNormalization")
 WEIGHTED = (*_LINEAR, *_NORMS, "PReLU")
 _UNORDERED = ("Add", "Multiply")
@@ -70,6 +70,8 @@ def _outline(kind: str, shapes: Sequence[Shape]) -> tuple[Hashable, ...]:
     """A linear layer's window and output width, however Keras spells the layer."""
     kernel, is_separable = shapes[0], kind == "SeparableConv"
     width = prod(kernel[-2:]) if kind in _PER_CHANNEL else shapes[is_separable][-1]
+    if kind == "ConvTranspose":
+        return kernel[:-1], kind
     return _squeezed(kernel[:-2]), width, is_separable
 
 

@@ -64,7 +64,11 @@ def evaluate(
     True
     """
     predictor = predictor_for(run)
-    card, found, white = predictor.card, survey(data, download=download), parse_value_range(value_range)
+    card, found, white = (
+        predictor.card,
+        survey(data, predictor.card.stated, download=download),
+        parse_value_range(value_range),
+    )
     scored = scoring_split(found, card, progress, white)
     seen, exact = scored.seen, scored.seen & np.isin(scored.split.keys, card.seen["key"])
     may_be_unlisted = card.unlisted and scored.name != "held-out"

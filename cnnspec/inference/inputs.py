@@ -74,7 +74,7 @@ class Inputs:
         if found and self.profile:
             self.notes += self.profile.notes(np.concatenate(found), self.names.__getitem__, self.encoding)
 
-    def _factors(self, samples: Samples, ranges: Array, name: Callable[[int], str]) -> Array:
+    def factors(self, samples: Samples, ranges: Array, name: Callable[[int], str]) -> Array:
         factors = self.encoding.factors(samples, ranges, name, self.value_range)
         self.notes += [note for note in self.encoding.scaling_notes(factors) if note not in self.notes]
         return factors
@@ -93,13 +93,13 @@ class Inputs:
             else:
                 self.names.append(name)
                 sizes.add(picture.size)
-                yield _scaled(picture.pixels[None], self._factors(files, picture.range, [name].__getitem__))
+                yield _scaled(picture.pixels[None], self.factors(files, picture.range, [name].__getitem__))
         if sizes and (note := encoding.fitting_note(sizes_in_words(sizes))):
             self.notes.append(note)
 
     def _arrays(self, samples: ArraySamples) -> Iterator[Array]:
         encoding, done = self.encoding, 0
-        factors = self._factors(samples, measure(samples), samples.name)
+        factors = self.factors(samples, measure(samples), samples.name)
         self.notes += encoding.array_notes(samples)
         fit = partial(fit_rows, shape=encoding.picture_shape, fit=encoding.fit)
         is_resized = encoding.layout(samples).shape != encoding.picture_shape and len(samples) > 1
@@ -200,6 +200,8 @@ def _is_one(shape: tuple[int, ...], encoding: Encoding) -> bool:
         or (*shape, 1) == picture
     ):
         return len(shape) > 0
+    if len(picture) == 4:
+        return len(shape) == 3 or (len(shape) == 4 and shape[-1] == picture[-1])
     if len(picture) != 3 or shape[1:] in (encoding.shape, picture[:-1], (math.prod(picture),)):
         return False
     return len(shape) == 2 or (len(shape) == 3 and shape[-1] in (1, 3, 4, picture[-1]))

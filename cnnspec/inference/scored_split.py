@@ -56,7 +56,7 @@ def scoring_split(
         found = statistics(split.take(some), card.encoding)
         notes += card.profile.notes(found, lambda index: split.name(some[index]), card.encoding)
     whole = in_full(split, card.encoding, progress)
-    return Scored(called, whole, np.isin(whole.keys, split.keys[seen]), notes)
+    return Scored(called, card.task.as_scored(whole), np.isin(whole.keys, split.keys[seen]), notes)
 
 
 def _seen(split: Split, card: ModelCard, exactly: bool) -> Array:

@@ -1,8 +1,9 @@
-"""Plain, separable and depthwise convolutions, each written once for 1-D, 2-D and 3-D."""
+"""Plain, separable, depthwise and transposed convolutions, each written once for 1-D, 2-D and 3-D."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
@@ -238,6 +239,67 @@ class SeparableConv(DepthwiseConv):
         assert isinstance(depthwise, Call)
         options = {"filters": self.filters, **depthwise.options, **self.kernel_options("pointwise")}
         return [Call(f"layers.SeparableConv{len(shape) - 1}D", options)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransposedConv(Convolution):
+    """A transposed convolution, which spreads each position over a window. A stride enlarges the map."""
+
+    word = "tconv"
+    keras_classes = ("ConvTranspose",)
+    keras_name = "conv{rank}d_transpose"
+    leading = ("filters",)
+    examples = (
+        "input 4x4x8; tconv 4 2x2 relu stride=2; tconv 3 3x3 same bn relu stride=2; tconv 2 3x1",
+        "input 20x4; tconv 2 5 same stride=4; tconv 2 2 stride=3",
+        "input 3x3x3x2; tconv 4 2x2x2 stride=1x2x2",
+    )
+
+    filters: int = argument(COUNT, "outgoing channels")
+    padding: str = argument(
+        choice("valid", "same"), "with `same`, each side grows by exactly the stride", "valid"
+    )
+    stride: Shape = option(SIZE, "how far apart the windows of neighbours lie", (1,), aliases=("strides",))
+
+    @classmethod
+    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
+        config.require("output_padding", None)
+        config.require("groups", 1)
+        return (
+            {"filters": config.get("filters")}
+            | cls.sliding_fields(config)
+            | cls.kernel_fields(config, "kernel")
+        )
+
+    def validate(self) -> None:
+        super().validate()
+        if max(self.dilation) > 1:
+            message = "TensorFlow cannot train a transposed convolution with a dilation on a CPU"
+            raise Mistake("bad-value", message, help="use a dilated `conv` after it", argument="dilation")
+
+    def out_channels(self, channels: int) -> int:
+        return self.filters
+
+    def mapped_shape(self, shape: Shape) -> Shape:
+        kernel, stride, _ = self.geometry(shape)
+        overhangs = (
+            0 if self.padding == "same" else max(k - s, 0) for k, s in zip(kernel, stride, strict=True)
+        )
+        return (*(n * s + more for n, s, more in zip(shape, stride, overhangs, strict=False)), self.filters)
+
+    def window(self, shape: Shape) -> Window:
+        kernel, stride, _ = self.geometry(shape)
+        return Window([-(-k // s) for k, s in zip(kernel, stride, strict=True)], [1 / s for s in stride])
+
+    def kernels(self, shape: Shape) -> Sequence[Weight]:
+        return [Weight("kernel", (*per_axis(self.kernel, shape, "kernel"), self.filters, shape[-1]))]
+
+    def macs(self, shape: Shape) -> int:
+        return prod(shape[:-1]) * prod(self.kernels(shape)[0].shape)
+
+    def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Calls:
+        options = given(filters=self.filters, **sliding, **closing) | self.kernel_options("kernel")
+        return [Call(f"layers.Conv{len(shape) - 1}DTranspose", options)]
 
 
 @dataclass(frozen=True)

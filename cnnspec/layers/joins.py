@@ -11,6 +11,12 @@ from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.shapes import Shape, format_shape
 
 
+class ShapeMismatch(Mistake):
+    def __init__(self, message: str, help: str, shapes: Sequence[Shape]) -> None:
+        super().__init__("shape-mismatch", message, help=help)
+        self.shapes = shapes
+
+
 @dataclass(frozen=True)
 class Join(Layer):
     """A layer with several inputs. Its statement names outputs, so it has no fields."""
@@ -25,7 +31,7 @@ class Join(Layer):
 
     def _mismatch(self, shapes: Sequence[Shape], help: str) -> Mistake:
         distinct = list(dict.fromkeys(map(format_shape, shapes)))[:6]
-        return Mistake("shape-mismatch", f"`{self.word}` cannot join {' and '.join(distinct)}", help=help)
+        return ShapeMismatch(f"`{self.word}` cannot join {' and '.join(distinct)}", help, shapes)
 
     def lower(self, shape: Shape) -> Sequence[Call]:
         return [Call(f"layers.{self.keras_classes[0]}")]

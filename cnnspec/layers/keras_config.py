@@ -46,7 +46,7 @@ def as_written(value: Any) -> Any:
 
 class KerasConfig:
     def __init__(self, class_name: str, options: Mapping[str, Any], from_keras_2: bool = False) -> None:
-        self.kind = re.sub("[123]D$", "", class_name)
+        self.kind = re.sub("[123]D(?=$|Transpose$)", "", class_name)
         """The class without its rank, such as `Conv` for `Conv2D`."""
         self.from_keras_2 = from_keras_2
         self.had_seed = False

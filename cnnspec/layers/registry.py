@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from cnnspec.errors import UsageError
 from cnnspec.layers.activations import Activation
 from cnnspec.layers.base import Fields, Layer
-from cnnspec.layers.convolution import Conv, DepthwiseConv, LayerScale, SeparableConv
+from cnnspec.layers.convolution import Conv, DepthwiseConv, LayerScale, SeparableConv, TransposedConv
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Add, Concat, Multiply
 from cnnspec.layers.linear import Dense
@@ -21,12 +21,12 @@ STRUCTURE_WORDS = (
     *("input", "let", "repeat", "for", "block", "use", "residual", "branch"),
     *("as", "from", "assert", "augment", "train", "backbone", "frozen"),
 )
-YIELDING_WORDS = ("backbone", "frozen", "layerscale")
+YIELDING_WORDS = ("backbone", "frozen", "layerscale", "tconv")
 """A user's own block, constant or layer kind may have one of these names, and then wins."""
 BUILT_IN: tuple[type[Layer], ...] = (
     *(Conv, SeparableConv, DepthwiseConv, Pool, Dense, Flatten, Reshape, Pad, Crop, Resize, Upsample),
     *(Dropout, BatchNorm, LayerNorm, GroupNorm, Normalize, Activation, Rescale, Add, Multiply, Concat),
-    LayerScale,
+    *(LayerScale, TransposedConv),
 )
 
 Kind = TypeVar("Kind", bound=type[Layer])

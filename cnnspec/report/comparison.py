@@ -106,7 +106,7 @@ class Comparison:
         adjusted = f", with p adjusted for {len(self.gaps)} pairs" * (len(self.gaps) > 1)
         yield from ("", f"Paired on {counted(self.samples, 'sample')}{related}{adjusted}:")
         for gap in self.gaps:
-            size = f"{100 * gap.gap:.2f} points" if self.metric.is_share else show(gap.gap, 2)
+            size = self.metric.gap(gap.gap, 2)
             lead = f"leads {gap.worse} by {size}" if gap.gap else f"ties with {gap.worse}"
             verdict = "more than noise" if gap.significant else "within noise"
             yield (

@@ -16,7 +16,7 @@ from cnnspec.data.samples import Progress
 from cnnspec.data.splits.groups import grouped, shared_samples, without_leaks
 from cnnspec.shapes import Shape, format_shape
 from cnnspec.tasks.base import Task
-from cnnspec.text import counted, printable
+from cnnspec.text import amount, counted, printable
 
 _MOST_ROWS = 20
 
@@ -39,17 +39,19 @@ def data_summary(
     decoded = decode(survey, encoding, targets, progress, settle_scale=True, value_range=settings.value_range)
     found = grouped(decoded.splits, survey, settings.group)
     splits = found.splits
-    counts = {name: np.bincount(split.strata, minlength=len(task.classes)) for name, split in splits.items()}
+    counts = {name: task.counts(split) for name, split in splits.items()}
     training = next(iter(counts.values()))
-    imbalance = float(training.max() / training[training > 0].min())
+    imbalance = float(training.max() / training[training > 0].min()) if training.any() else 1.0
     notes = [*decoded.notes, *without_leaks(found).notes]
-    if empty := [name for name, count in zip(task.classes, training, strict=True) if not count]:
+    if empty := [name for name, count in zip(task.classes, training, strict=False) if not count]:
         notes.append(f"No readable training samples in: {printable(', '.join(empty))}.")
-    if imbalance >= IMBALANCED:
+    if imbalance >= IMBALANCED and task.has_classes:
         notes.append(
             f"The classes are imbalanced: the largest has {imbalance:.1f} times the samples of the smallest. "
             "`train { class_weight balanced }` makes them count equally."
         )
+    values = next(iter(splits.values())).targets
+    columns = zip(task.classes, values.T, strict=True) if values.dtype.kind == "f" else ()
     sizes = {format_shape(survey.shape): sum(map(len, splits.values()))}
     if files := [s.stored.sizes[s.positions] for s in splits.values() if s.stored.sizes is not None]:
         distinct, totals = np.unique(np.concatenate(files), axis=0, return_counts=True)
@@ -58,11 +60,17 @@ def data_summary(
         }
     return {
         "name": survey.name,
+        "task": task.name,
+        "description": task.description,
         "shape": list(survey.shape),
         "classes": list(task.classes),
         "samples": {name: len(split) for name, split in splits.items()},
         "class_counts": {
-            name: dict(zip(task.classes, c.tolist(), strict=True)) for name, c in counts.items()
+            name: dict(zip(task.classes, c.tolist(), strict=False)) for name, c in counts.items()
+        },
+        "values": {
+            name: {"lowest": float(own.min()), "median": float(np.median(own)), "highest": float(own.max())}
+            for name, own in columns
         },
         "sizes": sizes,
         "value_range": decoded.encoding.peak,
@@ -77,16 +85,24 @@ def data_summary(
     }
 
 
-def data_table(summary: Mapping[str, Any]) -> RenderableType:
-    """What `data_summary` gave, for a terminal."""
-    classes, counts = summary["classes"], summary["class_counts"]
-    sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
-    heading = (
-        f"Data {printable(summary['name'])}: {counted(sum(summary['samples'].values()), 'sample')} in "
-        f"{counted(len(classes), 'class', 'classes')}"
+def _table(summary: Mapping[str, Any]) -> RenderableType:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left")
+    if summary["values"]:
+        table.add_column("Column")
+        for heading in ("Lowest", "Median", "Highest"):
+            table.add_column(heading, justify="right")
+        for name, own in summary["values"].items():
+            table.add_row(Text(printable(name)), *map(amount, own.values()))
+        return table
+    classes, counts, are_pixels = (
+        summary["classes"],
+        summary["class_counts"],
+        summary["task"] == "segmentation",
     )
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_footer=True, caption_justify="left")
-    table.add_column("Class", "all")
+    table.show_footer = True
+    table.add_column(
+        "Tag" if summary["task"] == "multilabel" else "Class", "samples" if are_pixels else "all"
+    )
     for split, total in summary["samples"].items():
         table.add_column(split.capitalize(), f"{total:,}", justify="right")
     if len(classes) > _MOST_ROWS:
@@ -94,7 +110,22 @@ def data_table(summary: Mapping[str, Any]) -> RenderableType:
         by_size = sorted(classes, key=next(iter(counts.values())).get, reverse=True)
         classes = by_size[: _MOST_ROWS // 2] + by_size[-_MOST_ROWS // 2 :]
     for name in classes:
-        table.add_row(Text(printable(name)), *(f"{each[name]:,}" for each in counts.values()))
+        shares = (f"{each[name] / max(sum(each.values()), 1):.2%}" for each in counts.values())
+        table.add_row(
+            Text(printable(name)),
+            *(shares if are_pixels else (f"{each[name]:,}" for each in counts.values())),
+        )
+    return table if classes else ""
+
+
+def data_table(summary: Mapping[str, Any]) -> RenderableType:
+    """What `data_summary` gave, for a terminal."""
+    sizes = [f"{size} ({count:,})" for size, count in summary["sizes"].items()]
+    samples, joint = (
+        counted(sum(summary["samples"].values()), "sample"),
+        " in" if summary["task"] == "classification" else ";",
+    )
+    heading = f"Data {printable(summary['name'])}: {samples}{joint} {summary['description']}"
     rest = f" and {len(sizes) - 3:,} more" if len(sizes) > 3 else ""
     notes = (Text.assemble(("note: ", "bold yellow"), note) for note in summary["notes"])
-    return Group(Text(heading, "bold"), Text(f"Sizes: {', '.join(sizes[:3])}{rest}"), table, *notes)
+    return Group(Text(heading, "bold"), Text(f"Sizes: {', '.join(sizes[:3])}{rest}"), _table(summary), *notes)

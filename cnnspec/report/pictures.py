@@ -1,6 +1,7 @@
 """Samples, filters and feature maps as small pictures inside a page."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from io import BytesIO
 from math import ceil
 from typing import NamedTuple
@@ -8,9 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from cnnspec.data.resize import fit_mask
 from cnnspec.data.samples import Array
+from cnnspec.tasks.segmentation.codes import IGNORED, overlaid
 
 _LARGEST_SIDE = 128
+LARGE_SIDE = 256
 _SMOOTH_FROM = 48
 _PLOT_SIDE = 176
 _PLOT_COLOURS = ("#2563c9", "#e07b12", "#17915a", "#c22f6b")
@@ -27,13 +31,32 @@ class Picture(NamedTuple):
     is_smooth: bool
 
 
-def sample_picture(values: Array, peak: float | None, description: str) -> Picture:
+def sample_picture(values: Array, peak: float | None, description: str, side: int = _LARGEST_SIDE) -> Picture:
     """An image as it is, a volume by its middle slice, and a signal or vector as a plot."""
     values = _middle_slice(values.astype(np.float32))
     if values.ndim < 3:
         return _encoded(_plot(values), description)
     shares = values / peak if peak else _stretched(values)
-    return _encoded(_image(255 * shares[..., : 3 if values.shape[-1] >= 3 else 1]), description)
+    return _encoded(_image(255 * shares[..., : 3 if values.shape[-1] >= 3 else 1], side), description)
+
+
+def mask_pictures(
+    values: Array, peak: float | None, truth: Array, answer: Array, colours: Sequence[str], name: str
+) -> list[Picture]:
+    """A sample, then under its true and its predicted mask. A volume shows its most varied slice."""
+    if truth.ndim == 3:
+        busiest = int(np.argmax([np.count_nonzero(np.diff(each)) for each in truth]))
+        values, truth, answer = values[busiest], truth[busiest], answer[busiest]
+    elif truth.ndim == 1:
+        values, peak = np.asarray(_plot(values).convert("RGB")), 255
+        truth, answer = (fit_mask(each[None], values.shape[:2], "stretch", 0) for each in (truth, answer))
+    answer = np.where(truth == IGNORED, truth, answer)
+    masks = {f"{name}: true": truth, f"{name}: predicted": answer}
+    drawn = (
+        _encoded(_image(overlaid(values, peak, own, colours), LARGE_SIDE), what)
+        for what, own in masks.items()
+    )
+    return [sample_picture(values, peak, name, LARGE_SIDE), *drawn]
 
 
 def filter_picture(kernel: Array, description: str) -> Picture:
@@ -95,10 +118,10 @@ def _shaded(shares: Array, colours: Array) -> Array:
     return np.stack([np.interp(shares, stops, channel) for channel in colours.T], axis=-1)
 
 
-def _image(pixels: Array) -> Image.Image:
+def _image(pixels: Array, side: int = _LARGEST_SIDE) -> Image.Image:
     pixels = np.rint(pixels).clip(0, 255).astype(np.uint8)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    image.thumbnail((side, side))
     return image
 
 

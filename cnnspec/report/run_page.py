@@ -1,16 +1,28 @@
 """A finished run as `report.html`, and as a piece of a notebook."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from cnnspec.data.encoding.arrays import Encoding
 from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
 from cnnspec.drawing.charts import Curve, line_chart
 from cnnspec.drawing.html import render
 from cnnspec.report.folding import with_backbones_folded
-from cnnspec.report.pictures import Picture, filter_picture, heat_picture, map_picture, sample_picture
+from cnnspec.report.pictures import (
+    LARGE_SIDE,
+    Picture,
+    filter_picture,
+    heat_picture,
+    map_picture,
+    mask_pictures,
+    sample_picture,
+)
 from cnnspec.tasks.base import RunSummary, Scores, Task
 from cnnspec.tasks.metric import LOSS
 from cnnspec.text import counted
@@ -30,6 +42,37 @@ class FirstLayer(NamedTuple):
     """(filters, *sides, 1), for one sample."""
 
 
+@dataclass(frozen=True)
+class Drawing:
+    """The pictures that a page's templates ask for."""
+
+    encoding: Encoding
+    heat: Explainer | None
+
+    def _values(self, split: Split, index: int) -> Array:
+        return np.asarray(split.take([index])[0].reshape(self.encoding.picture_shape))
+
+    def sample(self, split: Split, index: int) -> Picture:
+        return sample_picture(self._values(split, index), self.encoding.peak, split.name(index))
+
+    def heated(self, split: Split, indices: Sequence[int]) -> list[Picture]:
+        return [
+            heat_picture(self._values(split, index), self.encoding.peak, own, split.name(index))
+            for index, own in zip(indices, self.heat(indices) if self.heat and indices else (), strict=False)
+        ]
+
+    def masks(self, split: Split, index: int, answer: Array, colours: Sequence[str]) -> list[Picture]:
+        values, truth = self._values(split, index), split.take_targets([index])[0]
+        return mask_pictures(values, self.encoding.peak, truth, answer, colours, split.name(index))
+
+    def made(self, split: Split, index: int, answer: Array, white: float | None) -> list[Picture]:
+        given = (self._values(split, index), self.encoding.peak)
+        stack = {"input": given, "target": (split.take_targets([index])[0], white), "made": (answer, white)}
+        return [
+            sample_picture(*own, f"{split.name(index)}: {name}", LARGE_SIDE) for name, own in stack.items()
+        ]
+
+
 def run_page(
     task: Task, run: RunSummary, spec: str, first: FirstLayer | None, heat: Explainer | None = None
 ) -> str:
@@ -44,15 +87,6 @@ def run_page(
     splits = {"training": dataset.train, "validation": dataset.validation, "test": dataset.test}
     filters, maps = _first_layer(first, shape) if first else ([], [])
 
-    def picture(split: Split, index: int) -> Picture:
-        return sample_picture(split.take([index])[0].reshape(shape), dataset.encoding.peak, split.name(index))
-
-    def heated(split: Split, indices: Sequence[int]) -> list[Picture]:
-        return [
-            heat_picture(split.take([index])[0].reshape(shape), dataset.encoding.peak, own, split.name(index))
-            for index, own in zip(indices, heat(indices) if heat and indices else (), strict=False)
-        ]
-
     return render(
         "report/run.html",
         title=f"{'A network' if name[:1] == '<' else name} on {PurePath(dataset.name).name or dataset.name}",
@@ -66,8 +100,7 @@ def run_page(
         first=first,
         filters=filters,
         maps=maps,
-        picture=picture,
-        heated=heated,
+        draw=Drawing(dataset.encoding, heat),
         drawn=with_backbones_folded(run.network),
         spec=spec,
     )
@@ -96,7 +129,7 @@ def _charts(task: Task, history: History, marked: int | None = None) -> list[str
     for metric in (LOSS, *task.metrics):
         keys = {"training": metric.name, "validation": metric.validation_name}
         curves = [Curve.of(label, history, key) for label, key in keys.items() if key in history[0]]
-        charts.append(line_chart(f"{metric.name.capitalize()} by epoch", curves, metric.is_share, marked))
+        charts.append(line_chart(f"{metric.title} by epoch", curves, metric.is_share, marked))
     return charts
 
 

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from cnnspec.compiler.settings.values import Augment
+from cnnspec.compiler.settings.values import MOVES, Augment
 from cnnspec.runtime.ops import Tensor, ops
 
 _NOISE_STARTS = 1 << 18
@@ -29,7 +29,7 @@ def _along(values: Tensor, axis: int, rank: int) -> Tensor:
     return ops.reshape(values, [-1 if index == axis else 1 for index in range(rank)])
 
 
-def _move(x: Tensor, augment_params: Mapping[str, Tensor]) -> Tensor:
+def _move(x: Tensor, augment_params: Mapping[str, Tensor], nearest: bool = False) -> Tensor:
     extent = x.shape[1:-1]
     rank = len(extent) + 1
     # Positions are measured from the centre, about which flips, turns and zooms are made.
@@ -49,6 +49,8 @@ def _move(x: Tensor, augment_params: Mapping[str, Tensor]) -> Tensor:
         positions[axis] = positions[axis] + shift + (length - 1) / 2
     if "rotate" not in augment_params and "zoom" not in augment_params:
         return _pick(x, positions)
+    if nearest:
+        return _pick(x, [ops.floor(position + 0.5) for position in positions])
     (top, left), (row, column) = [ops.floor(position) for position in positions], positions
     down, right = (row - top)[..., None], (column - left)[..., None]
     upper, lower = (
@@ -57,13 +59,23 @@ def _move(x: Tensor, augment_params: Mapping[str, Tensor]) -> Tensor:
     return upper * (1 - down) + lower * down
 
 
+def moved_targets(targets: Tensor, moves: Mapping[str, Tensor], are_masks: bool) -> Tensor:
+    """Each map goes where its sample does. Between two class numbers there is nothing to interpolate."""
+    targets = ops.cast(targets, "float32")
+    return _move(targets[..., None], moves, nearest=True)[..., 0] if are_masks else _move(targets, moves)
+
+
 def augmented(
-    x: Tensor, augment_params: Mapping[str, Tensor], augment: Augment, full_scale: float | Tensor
+    x: Tensor,
+    augment_params: Mapping[str, Tensor],
+    augment: Augment,
+    full_scale: float | Tensor,
+    white: float | None = None,
 ) -> Tensor:
     """`full_scale` is what brightness and noise are shares of; it may have a value for each channel."""
     x = ops.cast(x, "float32")
     rank, size = len(x.shape), prod(x.shape[1:])
-    if augment_params.keys() & {"flip", "shift", "rotate", "zoom"}:
+    if augment_params.keys() & MOVES:
         x = _move(x, augment_params)
     mean = _along(ops.mean(ops.reshape(x, (-1, size)), axis=1), 0, rank)
     if "contrast" in augment_params:
@@ -77,6 +89,7 @@ def augmented(
             size, dtype="int32"
         )
         x = x + ops.reshape(ops.take(stream, places), x.shape) * (augment.noise * full_scale)
+        x = ops.clip(x, 0, white) if white else x
     if "cutout" in augment_params:
         offsets = [
             _along(ops.arange(length, dtype="float32"), axis + 1, rank)

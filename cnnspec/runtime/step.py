@@ -9,7 +9,7 @@ from cnnspec.runtime.ops import Context, Tensor, ops
 from cnnspec.runtime.optimizer import Optimizer
 
 Batch = Mapping[str, Any]
-"""`samples`, `targets`, `mask` and, for training, `sample_weight`, `augment_params` and `rate`."""
+"""`samples`, `targets`, `mask` and, for training, `sample_weight`, `augment_params`, `moves` and `rate`."""
 
 
 class State(NamedTuple):
@@ -34,25 +34,32 @@ class Stepper:
     gradient: Gradient
     augment: Callable[[Tensor, Mapping[str, Tensor]], Tensor]
     shards: int
-    measure: Callable[[Tensor, Tensor], tuple[Tensor, list[Tensor]]]
-    """The task's: from outputs and targets, each sample's objective, loss and metrics."""
+    measure: Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
+    """The task's: from outputs and targets, each sample's objective, loss and tallies."""
+    batch_objective: Callable[[Tensor], Tensor]
+    move_targets: Callable[[Tensor, Mapping[str, Tensor]], Tensor]
     figures: int
-    """The length of a step's totals: the loss and the metrics."""
+    """The length of a step's totals: the loss and the tallies."""
 
     def _split(self, values: Tensor) -> list[Tensor]:
         return list(ops.split(values, self.shards)) if self.shards > 1 else [values]
 
     def _totals(self, outputs: Outputs, batch: Batch, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch's mean objective, and its sums of the loss and of each metric."""
-        count = ops.sum(batch["mask"])
-        objective, (loss, *metrics) = self.measure(
-            ops.cast(ops.concatenate(outputs.shards), "float32"), batch["targets"]
-        )
-        sums = [
-            outputs.penalty * count + ops.sum(loss * weights),
-            *(ops.sum(m * batch["mask"]) for m in metrics),
-        ]
-        return outputs.penalty + ops.sum(objective * weights) / count, ops.stack(sums)
+        """The batch's mean objective, and its sums of the loss and of each tally."""
+        count, shards, targets = ops.sum(batch["mask"]), outputs.shards, [batch["targets"]]
+        if len(shards[0].shape) > 2:  # A map's loss is worth a core of its own.
+            targets = self._split(batch["targets"])
+            if moves := {name: self._split(values) for name, values in batch.get("moves", {}).items()}:
+                targets = [
+                    self.move_targets(y, {k: v[n] for k, v in moves.items()}) for n, y in enumerate(targets)
+                ]
+        else:
+            shards = [ops.concatenate(shards)]
+        measured = [self.measure(ops.cast(x, "float32"), y) for x, y in zip(shards, targets, strict=True)]
+        objective, loss, tallies = map(ops.concatenate, zip(*measured, strict=True))
+        sums = ops.sum(tallies * batch["mask"][:, None], axis=0)
+        totals = ops.concatenate([(outputs.penalty * count + ops.sum(loss * weights))[None], sums])
+        return outputs.penalty + ops.sum(objective * weights) / count + self.batch_objective(sums), totals
 
     def train(self, state: State, batch: Batch) -> tuple[State, Tensor]:
         """The next state, and the batch's totals."""

@@ -14,7 +14,7 @@ from cnnspec.compiler.settings.values import Augment, Choice
 from cnnspec.data.parallel import usable_cores
 from cnnspec.errors import RunError
 from cnnspec.ir.program import Program
-from cnnspec.runtime.augment import augmented
+from cnnspec.runtime.augment import augmented, moved_targets
 from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.build import assign, build_model, variable_paths
 from cnnspec.runtime.forward import Forward
@@ -44,6 +44,8 @@ class Job:
     seed: int = 0
     augment: Augment | None = None
     full_scale: float | NDArray[Any] = 255.0
+    white: float | None = None
+    """If given, noise leaves the inputs between 0 and this, as a saved picture is."""
     label_smoothing: float = 0.0
     mixed: bool = False
     optimize: bool = True
@@ -90,12 +92,22 @@ class Trainer:
             has_filler = self.width != job.batch or job.samples % job.batch != 0
             forward = Forward(self._model, job.program, rewritten.program, has_filler)
             update = self._update = Optimizer(self._model, job.optimizer, fused, factors)
-        augment = fused(partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale))
+        augment = fused(
+            partial(augmented, augment=job.augment or Augment(), full_scale=job.full_scale, white=job.white)
+        )
         measure = partial(
             job.task.measure, ops, from_logits=rewritten.ends_in_logits, smoothing=job.label_smoothing
         )
         stepper = Stepper(
-            forward, update, device.gradient, augment, shards, measure, 1 + len(job.task.metrics)
+            forward,
+            update,
+            device.gradient,
+            augment,
+            shards,
+            fused(measure) if job.task.has_maps else measure,
+            partial(job.task.batch_objective, ops),
+            fused(partial(moved_targets, are_masks=job.task.name == "segmentation")),
+            1 + job.task.tallies,
         )
         self._loop = device.loop(stepper, cores)
         self.prefetch = self._loop.prefetch
@@ -119,7 +131,7 @@ class Trainer:
             )
 
     def train(self, chunk: Batch) -> NDArray[np.float64]:
-        """The chunk's sums of the loss and of each metric."""
+        """The chunk's sums of the loss and of each tally."""
         with in_float32():
             self.state, totals = self._loop.train(self.state, chunk)
         return np.asarray(totals, np.float64)

@@ -34,6 +34,10 @@ class Checker:
             if isinstance(argument, Option)
         }
         self._settings = {*SETTINGS, "augment"} & space.axes.keys() - constants
+        if fixed := self._settings & {"task", "target", "ignore"}:
+            raise UsageError(
+                f"variants are ranked on the same targets, so `{min(fixed)}` cannot differ among them"
+            )
         if both := self._settings & base.overrides.keys():
             raise UsageError(f"`{min(both)}` is given both as a flag and with `--set`; keep one")
         # Mistakes that every variant would share are told once, as `check` tells them.
@@ -76,7 +80,9 @@ class Checker:
         try:
             if header.train.validation == 0:
                 raise UsageError("a sweep ranks on the validation data, but `validation 0` turns that off")
-            network, _, _ = check_against(request, found)
+            network, task, _ = check_against(request, found)
+            if self._task and task.name != self._task.name:
+                raise UsageError(f"its ending is for the task `{task.name}`, not `{self._task.name}`")
         except CnnspecError as error:
             return self._drop(variant, error)
         variant.params, variant.macs = network.total_params, network.macs
@@ -98,7 +104,7 @@ class Checker:
         source = settings.data if request.data is None else None
         if self._found is None:
             self._found, self._source = survey_for(request), source
-            self._task = Binding.of(self._found).task
+            self._task = Binding.of(self._found, request.spec, request.options).task
         elif source != self._source:
             raise UsageError("variants are ranked on the same samples, so `data` cannot differ among them")
         return self._found
@@ -108,7 +114,7 @@ class Checker:
         assert found is not None
         network, task, _ = check_against(request, found)
         options = load_options(request, network)
-        key = tuple(options.values())
+        key = (*options.values(), task.has_maps and network.output_shape)
         if key not in self._datasets:
             if len(self._datasets) == _KEPT_DATASETS:
                 del self._datasets[next(iter(self._datasets))]

@@ -26,8 +26,8 @@ class Sweep:
         """How to read the ranking."""
         samples, task = self.run.metrics["samples"]["validation"], self.run.trained.card.task
         samples = sum(self.winner.folds["samples"]) if self.winner.folds else samples
-        margin = task.margin(self.winner.score or 0, samples)
-        remarks = [f"On {samples:,} validation samples, a gap below {margin} may be chance."]
+        margin = task.margin(self.winner.score or 0, samples, self.run.scores)
+        remarks = [f"On {samples:,} validation samples, a gap below {margin} may be chance."] * bool(margin)
         if any(variant.status == "stopped" for variant in self.variants):
             remarks.append(
                 "A stopped variant shows its best epoch so far; --full trains every one to the end."

@@ -1,12 +1,19 @@
 """The tasks by name."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from importlib import import_module
 
-from cnnspec.tasks.classification.task import Classification
+from cnnspec.tasks.base import Task
 
-if TYPE_CHECKING:
-    from cnnspec.tasks.base import Task
+TASKS = {
+    "classification": "Classification",
+    "multilabel": "Multilabel",
+    "regression": "Regression",
+    "segmentation": "Segmentation",
+    "image": "ImageToImage",
+}
+"""The class in each one's package. Only the one in use is imported, so that predicting starts soon."""
 
-TASKS: "Mapping[str, Callable[[tuple[str, ...], str], Task]]" = {Classification.name: Classification}
-"""Each is made from its classes and its head, as a card stores them."""
+
+def task_class(name: str) -> type[Task]:
+    found: type[Task] = getattr(import_module(f"cnnspec.tasks.{name}.task"), TASKS[name])
+    return found

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnnspec.compiler.settings.values import Augment
+from cnnspec.compiler.settings.values import MOVES, Augment
 from cnnspec.data.samples import Array
 from cnnspec.data.splits.split import Split
 from cnnspec.shapes import Shape
@@ -75,6 +75,15 @@ def draw_augment_params(
     return {name: values.astype(np.float32) for name, values in augment_params.items()}
 
 
+def _moves(augment_params: Mapping[str, Array], split: Split, target_shape: Shape) -> dict[str, Array]:
+    """What augmentation does to targets that are maps, which may be larger than their samples."""
+    moves = {name: values for name, values in augment_params.items() if name in MOVES and split.maps}
+    if "shift" in moves:
+        factors = [new / old for new, old in zip(target_shape, split.shape[:-1], strict=False)]
+        moves["shift"] = np.rint(moves["shift"] * factors).astype(np.float32)
+    return moves
+
+
 @dataclass(frozen=True)
 class BatchLoader:
     batch: int
@@ -88,7 +97,9 @@ class BatchLoader:
         kind, parameters = "gpu" if on_gpu else "cpu", sum(x.size for x in trainer.state.weights)
         # Updating a weight costs about as much as a few samples' products with it.
         step_macs = job.batch * job.macs + 8 * parameters + 1
-        step_bytes = job.batch * prod(job.program.input_shape) * dtype.itemsize
+        step_bytes = job.batch * (
+            prod(job.program.input_shape) * dtype.itemsize + prod(job.program.steps[-1].output_shape)
+        )
         most_steps = max(1, min(_CHUNK_MACS[kind] // step_macs, _CHUNK_BYTES[kind] // step_bytes))
         return cls(job.batch, trainer.width, most_steps, trainer.prefetch)
 
@@ -117,6 +128,7 @@ class BatchLoader:
                 "samples": rows.reshape(*indices.shape, *rows.shape[1:]),
                 "sample_weight": weights[indices] * chunk["mask"],
                 "augment_params": {} if sampler else own,
+                "moves": _moves(own, split, chunk["targets"].shape[2:]),
                 "rate": rates[steps],
             }
 
@@ -139,8 +151,9 @@ class BatchLoader:
             places = np.arange(first, min(first + length, steps))[:, None] * self.batch + columns
             mask = (places < len(order)) & (columns < self.batch)
             indices = order[places % len(order)]
+            targets = split.take_targets(indices.ravel())
             chunk = {
-                "targets": split.targets[indices],
+                "targets": targets.reshape(*indices.shape, *targets.shape[1:]),
                 "mask": mask.astype(np.float32),
             }
             return dict(self.prefetch(chunk | extras(chunk, indices, slice(first, first + length))))

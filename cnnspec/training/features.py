@@ -107,9 +107,9 @@ class Features:
             )
         return self._cached[split, mirrored]
 
-    def sampler(self, split: Split, augment: Augment, full_scale: Any) -> Sampler:
+    def sampler(self, split: Split, augment: Augment, full_scale: Any, white: float | None) -> Sampler:
         """From samples' indices and what augmentation does to them, to their features."""
-        change = fuse(partial(augmented, augment=augment, full_scale=full_scale))
+        change = fuse(partial(augmented, augment=augment, full_scale=full_scale, white=white))
 
         def anew(indices: Array, augment_params: Mapping[str, Array]) -> Array:
             with in_float32(), quiet_tracing():

@@ -1,6 +1,6 @@
 """The end of a run: test the model that was written, and save it with its figures and report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.artifacts.weights import Weights
 from cnnspec.data.feature_cache import with_features
 from cnnspec.data.samples import Array
+from cnnspec.data.splits.split import Split
 from cnnspec.errors import UsageError
 from cnnspec.inference.grad_cam import GradCam, logit_shares
 from cnnspec.report.run_page import FirstLayer, run_page
@@ -31,7 +32,13 @@ _CALIBRATED_OUTPUTS = 20_000_000
 
 
 def trained_model(loop: TrainingLoop, weights: Weights) -> TrainedModel:
-    trained = TrainedModel(loop.plan.card, in_memory=loop.model_with(weights))
+    task, validation = loop.plan.task, loop.plan.dataset.validation
+
+    def outputs(split: Split) -> Iterator[Array]:
+        yield from loop.outputs(weights, split)
+
+    task = task.validated(outputs(validation), validation) if validation else task
+    trained = TrainedModel(replace(loop.plan.card, decided=task.decided), in_memory=loop.model_with(weights))
     trained.network, trained.program = loop.plan.network, loop.plan.program
     return trained
 
@@ -62,17 +69,18 @@ def finish(
         )
     if loop.final_epoch < len(loop.history):
         reporter.note(f"Keeping the weights of epoch {loop.final_epoch}, the best on the validation data.")
-    scores = plan.task.score(loop.outputs(weights, test), test) if test else None
+    scores = trained.card.task.score(loop.outputs(weights, test), test) if test else None
     figures = scores.to_json() if scores else None
     try:
-        labels = check_labels(loop, weights)
+        labels = check_labels(loop, weights) if plan.task.has_classes else LabelCheck()
     except Exception as error:  # No more than the report may this cost the run.
         reporter.note(f"The labels could not be checked: {error}")
         labels = LabelCheck()
     metrics = {
         "format": FORMAT,
+        "task": plan.task.name,
         "classes": list(plan.task.classes),
-        **{metric.test_name: figures and figures[metric.name] for metric in (*plan.task.metrics, LOSS)},
+        **{metric.test_name: figures and figures[metric.name] for metric in (*plan.task.test_metrics, LOSS)},
         "samples": plan.dataset.counts,
         "history": loop.history,
         "kept_epoch": loop.final_epoch,

@@ -44,6 +44,7 @@ def cross_validate(
         # Samples that chose the epoch or the rate would flatter the score, so those are others.
         if plan.settings.early_stop or (plan.settings.schedule and plan.settings.schedule.name == "plateau"):
             train, validation = divide(train, plan.settings.validation or VALIDATION_SHARE, plan.seed)
+        scored, validation = plan.task.as_scored(scored), validation and plan.task.as_scored(validation)
         own = replace(plan, dataset=replace(plan.dataset, train=train, validation=validation or None))
         loop, label = TrainingLoop(own, device, optimize, reporter.reading), f"fold {number + 1}/{count}"
         with closing(loop.trainer):

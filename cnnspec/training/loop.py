@@ -18,7 +18,7 @@ from cnnspec.ir.program import Program
 from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.build import model_from, with_fresh_variables
 from cnnspec.runtime.trainer import Job, Trainer
-from cnnspec.tasks.metric import LOSS
+from cnnspec.tasks.metric import LOSS, Metric
 from cnnspec.training import history
 from cnnspec.training.batches import BatchLoader, mirror_images
 from cnnspec.training.features import Features, Inference
@@ -69,6 +69,7 @@ class TrainingLoop:
             seed=plan.seed,
             augment=plan.augment,
             full_scale=plan.full_scale,
+            white=dataset.encoding.peak if plan.task.name == "image" else None,
             label_smoothing=settings.label_smoothing or 0.0,
             mixed=settings.precision == "mixed",
             optimize=optimize,
@@ -128,12 +129,12 @@ class TrainingLoop:
 
     @property
     def is_done(self) -> bool:
-        stalled = history.has_stalled(self.history, self.plan.settings.early_stop, self.plan.task.metrics[0])
+        stalled = history.has_stalled(self.history, self.plan.settings.early_stop, self.plan.watched)
         return stalled or len(self.history) >= self.plan.epochs
 
     @property
     def best_epoch(self) -> int:
-        return history.best_epoch(self.history, self.plan.settings.early_stop, self.plan.task.metrics[0])
+        return history.best_epoch(self.history, self.plan.settings.early_stop, self.plan.watched)
 
     @property
     def final_epoch(self) -> int:
@@ -171,10 +172,14 @@ class TrainingLoop:
             reporter.epoch_ended(row, stats)
             yield row
 
+    def _figures(self, means: Array) -> dict[Metric, float]:
+        task = self.plan.task
+        return dict(zip((LOSS, *task.metrics), map(float, (means[0], *task.figures(means[1:]))), strict=True))
+
     def run_epoch(self, reporter: Reporter) -> tuple[history.Epoch, StepStats]:
         plan, train, epoch = self.plan, self.plan.dataset.train, len(self.history) + 1
         started = time.perf_counter()
-        metrics, weights = (LOSS, *plan.task.metrics), plan.task.sample_weights(train, plan.settings)
+        weights = plan.task.sample_weights(train, plan.settings)
         if plan.is_solved:
             views = [self._fed(train, axes) for axes in mirror_images(plan.augment, len(train.shape) - 1)]
             head = solved_head(self._job, views, weights)
@@ -182,12 +187,16 @@ class TrainingLoop:
         elif epoch == 1 and (epochs := plan.settings.head_epochs) and plan.start.has_fresh_layers:
             head = fitted_head(self._job, self._fed(train), weights, epochs, self._device, self._progress)
             self.trainer.restore({**self.trainer.snapshot(), **head})
-        sampler = self._features.sampler(train, plan.augment, plan.full_scale) if self._features else None
+        sampler = (
+            self._features.sampler(train, plan.augment, plan.full_scale, self._job.white)
+            if self._features
+            else None
+        )
         validation = plan.dataset.validation and self._fed(plan.dataset.validation)
         steps = ceil(len(train) / self._loader.batch)
         rates = history.rates(plan.settings.schedule, self.history, steps, plan.epochs)
         lap = started if plan.is_solved else time.perf_counter()
-        totals, seen = np.zeros(len(metrics)), 0
+        totals, seen = np.zeros(1 + plan.task.tallies), 0
         chunks = self._loader.training(train, plan.seed, epoch, rates, weights, plan.augment, sampler)
         for chunk in self._loader.evaluation(self._fed(train)) if plan.is_solved else chunks:
             totals += (self.trainer.evaluate if plan.is_solved else self.trainer.train)(chunk)
@@ -197,16 +206,16 @@ class TrainingLoop:
             before, lap = lap, time.perf_counter()
             speed = self._clock.add(samples, lap - before)
             left = ((plan.epochs - epoch + 1) * len(train) - seen) / speed
-            figures = dict(zip(metrics, (totals / seen).tolist(), strict=True))
+            figures = self._figures(totals / seen)
             reporter.advanced(stats := StepStats(epoch, plan.epochs, seen / len(train), figures, speed, left))
         row = {"epoch": epoch, **{metric.name: value for metric, value in figures.items()}}
         if validation:
             totals = np.sum(list(map(self.trainer.evaluate, self._loader.evaluation(validation))), 0)
-            row |= zip((m.validation_name for m in metrics), (totals / len(validation)).tolist(), strict=True)
+            row |= {m.validation_name: x for m, x in self._figures(totals / len(validation)).items()}
         trained = self.trainer.weights()
         _require_finite(row.get("val_loss", 0) + sum(float(each.sum()) for each in trained.values()), epoch)
         row["seconds"] = round(time.perf_counter() - started, 3)
-        if history.best_epoch([*self.history, row], plan.settings.early_stop, metrics[1]) == epoch:
+        if history.best_epoch([*self.history, row], plan.settings.early_stop, plan.watched) == epoch:
             self._best = trained
         self.history.append(row)
         return row, stats

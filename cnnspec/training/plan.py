@@ -11,28 +11,30 @@ import psutil
 
 from cnnspec.artifacts import record
 from cnnspec.artifacts.card import ModelCard
-from cnnspec.compiler.additions import Scaling, with_momentum, with_scaling
+from cnnspec.compiler.additions import Scaling, with_momentum, with_output_scaling, with_scaling
 from cnnspec.compiler.lower import lower
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.resolve import resolved_text
 from cnnspec.compiler.rewrites.batch_norm import BATCH_NORM
 from cnnspec.compiler.rewrites.draft import CONVOLUTIONS
 from cnnspec.compiler.settings.reading import settings_text
-from cnnspec.compiler.settings.values import Augment, TrainSettings, is_cacheable
+from cnnspec.compiler.settings.values import MOVES, Augment, TrainSettings, is_cacheable
 from cnnspec.data.dataset import Dataset, load
-from cnnspec.data.info import DatasetInfo, survey
+from cnnspec.data.info import DatasetInfo
 from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.samples import Array, Progress
 from cnnspec.data.splits.dividing import fold_numbers
+from cnnspec.data.stated import Stated
 from cnnspec.errors import DataError, RunError, UsageError
 from cnnspec.ir.program import Program
 from cnnspec.layers.linear import Dense
 from cnnspec.layers.registry import BUILT_IN
 from cnnspec.runtime.named_download import download
-from cnnspec.tasks.base import Task
-from cnnspec.tasks.binding import Binding
+from cnnspec.tasks.base import Feeding, Task
+from cnnspec.tasks.binding import Binding, survey_for_spec
+from cnnspec.tasks.metric import LOSS, Metric
 from cnnspec.tasks.ridge import LARGEST_SYSTEM
-from cnnspec.text import byte_size, listed
+from cnnspec.text import byte_size, listed, quoted_list
 from cnnspec.training.recipe.defaults import RIDGE, Facts, StartKind, complete, stages_to_tune, usual_shift
 from cnnspec.training.recipe.invariance import safe_augment
 from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
@@ -41,6 +43,7 @@ from cnnspec.training.start import Start, start_of, without_seen_tests
 
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
+_UNMOVED = "The targets stay as they are under {}, which is wrong if they are positions, sizes or angles."
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -107,8 +110,15 @@ class Plan:
 
     @cached_property
     def program(self) -> Program:
-        """The model that is saved: the network behind its input scaling."""
-        return with_scaling(with_momentum(lower(self.network), self.settings.bn_momentum), self.scaling)
+        """The model that is saved: the network, with its scaling."""
+        inner = with_momentum(lower(self.network), self.settings.bn_momentum)
+        return with_output_scaling(with_scaling(inner, self.scaling), self.task.output_scaling)
+
+    @property
+    def watched(self) -> Metric:
+        """What ranks the epochs, unless `early_stop` watches the loss."""
+        monitor = self.settings.early_stop and self.settings.early_stop.monitor
+        return next((m for m in self.task.metrics if m.validation_name == monitor), self.task.metrics[0])
 
     def for_device(self, has_fast_bfloat16: bool, earlier: str | None = None) -> "Plan":
         """`earlier` is the precision that the run began with, perhaps on another kind of device."""
@@ -127,13 +137,29 @@ def usable_memory() -> int:
 
 
 def survey_for(request: Request) -> DatasetInfo:
-    return survey(request.data_source(request.header().train), download=download)
+    settings, spec = request.header().train, request.spec if request.spec.statements else None
+    return survey_for_spec(
+        request.data_source(settings), Stated.of(settings), spec, request.options, download
+    )
+
+
+def _refuse_foreign_settings(asked: TrainSettings, task: Task) -> None:
+    foreign = [name for name in task.refuses if getattr(asked, name) not in (None, "none", 0)]
+    foreign += ["ignore"] * (asked.ignore is not None and "ignore" not in task.settings)
+    if foreign:
+        raise UsageError(f"`{foreign[0]}` means nothing to the task `{task.name}`; remove it")
+    watchable = [metric.validation_name for metric in (LOSS, *task.metrics)]
+    if asked.early_stop and asked.early_stop.monitor not in watchable:
+        raise UsageError(f"for the task `{task.name}`, `early_stop` can watch {quoted_list(watchable)}")
 
 
 def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, int]:
     """The network for this data, its task, and the largest batch that fits in memory."""
-    header, binding = request.header(), Binding.of(found)
+    header, binding = request.header(), Binding.of(found, request.spec, request.options)
+    _refuse_foreign_settings(header.train, binding.task)
     tune = None if header.train.optimizer else stages_to_tune(next(iter(found.counts.values())))
+    # A decoder learns much from each sample, and its cached features are what make that quick.
+    tune = 0 if tune and binding.task.has_maps else tune
     network = binding.check(request.spec, request.options._replace(tune=tune), header.augment).require()
     memory, single = usable_memory(), network.memory(1)
     largest = (memory - single) // (network.memory(2) - single) + 1
@@ -173,7 +199,7 @@ def make_plan(
     header, is_old = request.header(), request.began_in_format_1
     found = found or survey_for(request)
     network, task, largest_batch = check_against(request, found)
-    start = start_of(network, task.classes, weights_path := request.weights_path(header.train))
+    start = start_of(network, task, weights_path := request.weights_path(header.train))
     dataset = dataset or load(found, task.encode(found), **load_options(request, network), progress=progress)
     dataset = without_seen_tests(dataset, start.earlier) if start.earlier else dataset
     asked, program, train = header.train, lower(network), dataset.train
@@ -182,7 +208,11 @@ def make_plan(
     targets = {step.call.target for step in program.steps}
     is_picture = len(dataset.shape) == 3 and (dataset.encoding.peak is not None or not is_old)
     side = min(dataset.shape[:2]) if is_picture and targets & CONVOLUTIONS else None
-    tolerated = partial(_format_1_augment, found.name) if is_old else cache(partial(safe_augment, train))
+    tolerated = (
+        partial(_format_1_augment, found.name)
+        if is_old
+        else cache(partial(task.safe_augment, train, by_strata=safe_augment))
+    )
     rescales = any(node.kind == "rescale" for node in network.layers) if is_old else network.rescales_input
     spread = measure_spread(dataset, find_codes=not is_old and not rescales)
     suits_unit = is_old or unit_scaling_suits(dataset, spread)
@@ -199,9 +229,16 @@ def make_plan(
         can_calibrate=is_old or (not obstacle and asked.calibration != "none"),
         start=_kind_of_start(network, start),
         has_fresh_layers=start.has_fresh_layers,
-        can_solve=_can_solve(network, len(train)),
+        can_solve=not task.has_maps and _can_solve(network, len(train)),
+        task=task.name,
     )
     settings, augment = complete(asked, header.augment, facts)
+    if (
+        len(dataset.shape) > 1
+        and task.name == "regression"
+        and (moves := [m for m in MOVES if getattr(augment, m)])
+    ):
+        dataset = replace(dataset, notes=(*dataset.notes, _UNMOVED.format(quoted_list(sorted(moves), "and"))))
     if settings.optimizer == RIDGE and not (
         facts.can_solve and settings.epochs == 1 and is_cacheable(augment)
     ):
@@ -216,6 +253,7 @@ def make_plan(
             raise UsageError(
                 "the weights that it starts from know these samples, so the setting `folds` would flatter"
             )
+    settings = replace(settings, **task.settings)
     settings = replace(settings, data=data_address(found, request), group=asked.group or dataset.group)
     settings = replace(settings, weights=str(weights_path.resolve()) if weights_path else None)
     if is_old:
@@ -242,9 +280,14 @@ def make_plan(
             "`rescale 1/127.5 offset=-1`."
         )
     is_wanted = asked.calibration == "temperature" or not (asked.optimizer or asked.calibration or is_old)
-    if obstacle and is_wanted:
+    if obstacle and is_wanted and task.has_classes:
         notes.append(f"Confidence is not calibrated, since {obstacle}.")
     has_white = is_old or (suits_unit and dataset.encoding.peak is not None)
+    full_scale = 1 / dataset.value_scale if has_white else spread.deviation.astype(np.float32)
+    noise = tuple(np.atleast_1d(augment.noise * full_scale).tolist()) if augment.noise else ()
+    task = task.for_training(Feeding(dataset, settings, scaling, noise))
+    validation, test = (split and task.as_scored(split) for split in (dataset.validation, dataset.test))
+    dataset = replace(dataset, validation=validation, test=test)
     return Plan(
         network,
         dataset,
@@ -253,7 +296,7 @@ def make_plan(
         settings,
         augment,
         scaling,
-        1 / dataset.value_scale if has_white else spread.deviation.astype(np.float32),
+        full_scale,
         lambda: tolerated(usual_shift(side)) if side else Augment(),
         (*dataset.notes, *start.notes, *notes),
         start,

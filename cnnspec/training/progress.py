@@ -100,7 +100,8 @@ class LineReporter(Reporter):
         self.say(f"{_epoch(stats)}  {_figures(stats)}{validation}  {_speed(stats)}")
 
     def show_classes(self, scores: Scores) -> None:
-        self.console.print(scores.table(_MOST_CLASSES))
+        if table := scores.table(_MOST_CLASSES):
+            self.console.print(table)
 
     def finished(self, run: Run) -> None:
         self.close()

@@ -9,7 +9,7 @@ from typing import Any
 from cnnspec.artifacts.migrations import FORMAT_1_FLAG
 from cnnspec.compiler.check import Header, as_spec, read_header
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.reading import parse_augment, parse_setting
+from cnnspec.compiler.settings.reading import flag_text, parse_augment, parse_setting
 from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.compiler.spec import Options, Spec, read_options
 from cnnspec.data.readers.named import named_set
@@ -36,7 +36,7 @@ class Request:
             raise UsageError(
                 f"there is no setting `{min(unknown)}`; the settings are {quoted_list(SETTINGS, 'and')}"
             )
-        overrides = {name: str(value) for name, value in settings.items() if value is not None}
+        overrides = {name: flag_text(value) for name, value in settings.items() if value is not None}
         given = read_options(**options)
         if isinstance(spec, Network):
             own = spec.options

@@ -22,6 +22,7 @@ from cnnspec.data.similarity.marks import recognised
 from cnnspec.errors import RunError
 from cnnspec.importing.saved_weights import matched_weights
 from cnnspec.ir.graph import Node
+from cnnspec.tasks.base import Task
 from cnnspec.text import counted, listed, printable
 
 
@@ -42,12 +43,12 @@ class Start:
         return frozenset(path.rpartition("/")[0] for path in self.weights)
 
 
-def start_of(network: Network, classes: Sequence[str] | None, path: Path | None) -> Start:
+def start_of(network: Network, task: Task | None, path: Path | None) -> Start:
     """Raises RunError if weights cannot be had, or if none of those at `path` fit."""
     paths, notes = weight_paths(network), list[str]()
     taken, sources, earlier = dict[str, Sequence[Array]](), list[Provenance](), None
     if path:
-        taken, sources, earlier = _from_file(path, network, paths, classes)
+        taken, sources, earlier = _from_file(path, network, paths, task)
     weights = {key: x for name, arrays in taken.items() for key, x in zip(paths[name], arrays, strict=True)}
     nodes = [node for node in network.layers if node.weights]
     lacking = {node.name for node in nodes} - taken.keys()
@@ -75,7 +76,7 @@ def _in_words(nodes: Sequence[Node], network: Network) -> str:
 
 
 def _from_file(
-    path: Path, network: Network, paths: Mapping[str, Sequence[str]], classes: Sequence[str] | None
+    path: Path, network: Network, paths: Mapping[str, Sequence[str]], task: Task | None
 ) -> tuple[dict[str, Sequence[Array]], list[Provenance], ModelCard | None]:
     """By the name of each layer that has a match, its arrays."""
     if not path.exists():
@@ -103,7 +104,7 @@ def _from_file(
         last = next(
             node for node in reversed(network.layers) if any("kernel" in w.name for w in node.weights)
         )
-        if classes is not None and tuple(classes) != earlier.classes:
+        if task and (task.name, task.classes) != (earlier.task_name, earlier.classes):
             for node in network.layers[network.layers.index(last) :]:
                 taken.pop(node.name, None)
     elif file.suffix.lower() == ".safetensors":

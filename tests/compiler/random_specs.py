@@ -136,6 +136,8 @@ class Generator:
         return " ".join(str(word) for word in words if word), use_bias, tail
 
     def convolution(self):
+        if self.chance(0.1):
+            return self.transposed()
         word = self.pick("conv", "conv", "conv", "conv", "sepconv", "dwconv")
         (count, filters), kernel = self.count(), self.size(1, 2, 3, 3, 4)
         padding = self.pick("valid", "same", "same", "same", "full")
@@ -173,6 +175,17 @@ class Generator:
             twin.row(*calls, *tail(twin, "conv"), stride=np.array(stride))
 
         return f"{word} {count * (word != 'dwconv')} {written(kernel)} {padding} {options} {ending}", run
+
+    def transposed(self):
+        (count, filters), kernel, stride = self.count(), self.size(1, 2, 2, 3, 4), self.size(1, 2, 2, 3)
+        padding, (ending, use_bias, tail) = self.pick("valid", "same"), self.ending()
+
+        def run(twin):
+            kind = getattr(layers, f"Conv{twin.rank or 1}DTranspose")
+            call = kind(filters(twin), kernel, strides=stride, padding=padding, use_bias=use_bias)
+            twin.row(call, *tail(twin, "conv"), stride=1 / np.array(stride))
+
+        return f"tconv {count} {written(kernel)} {padding} stride={written(stride)} {ending}", run
 
     def dense(self):
         (count, units), (ending, use_bias, tail) = self.count(), self.ending()

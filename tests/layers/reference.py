@@ -60,7 +60,7 @@ def page():
         "## Statements",
         *(part for kind in BUILT_IN for part in section(kind)),
         "## Shared arguments",
-        "Of `conv`, `sepconv`, `dwconv` and `dense`.",
+        "Of `conv`, `sepconv`, `dwconv`, `tconv` and `dense`.",
         table(signature_of(Linear).parameters),
         "## Names",
         "Activations: " + ", ".join(f"`{word}`" for word in ACTIVATION.words) + ".",

@@ -20,6 +20,7 @@ from cnnspec.language.limits import MAX_ERRORS, MAX_EXPANSION, MAX_NESTING
 from cnnspec.language.source import Span
 from cnnspec.language.syntax import Name, Statement
 from cnnspec.layers.base import Fields, Layer
+from cnnspec.layers.joins import ShapeMismatch
 from cnnspec.layers.parameters import Signature
 from cnnspec.layers.shaping import Flatten
 from cnnspec.layers.windows import WindowTooLarge
@@ -75,6 +76,8 @@ class Walk:
         self.blocks: dict[Span, Block] = {}
         self.entered: set[Span] = set()
         self.misfits: dict[Span, Misfit] = {}
+        self.mismatches: dict[Span, Sequence[Shape]] = {}
+        """The shapes that each join could not take."""
         self.failed: set[Span] = set()
         self.backbones: list[BackboneUse] = []
         self.scales: dict[str, Output] = {}
@@ -187,7 +190,11 @@ class Walk:
         if len(known) < len(inputs) or self.dry:
             self.current = None
         else:
-            self.current = self.graph.add(layer, known, span) if len(known) > 1 else known[0]
+            try:
+                self.current = self.graph.add(layer, known, span) if len(known) > 1 else known[0]
+            except ShapeMismatch as error:
+                self.mismatches.setdefault(span, error.shapes)
+                raise
 
 
 def call_notes(frames: Sequence[Frame]) -> list[Note]:

@@ -4,18 +4,13 @@ from bisect import bisect_left
 from collections.abc import Callable
 from itertools import groupby
 
-from cnnspec.compiler.expansion.expand import expand
+from cnnspec.compiler.expansion.trials import Trials
 from cnnspec.compiler.expansion.walk import Misfit, Walk
-from cnnspec.compiler.spec import Spec
 from cnnspec.ir.graph import Tensor
 from cnnspec.language.diagnostics import Diagnostic, Edit, Fix
-from cnnspec.language.parser import parse_source
-from cnnspec.language.source import Source
 from cnnspec.shapes import Shape, format_shape
 
 _LARGEST_SIDE = 1 << 16
-# Trials together may expand this many characters, so that a huge spec still gets its error at once.
-_TRIAL_BUDGET = 150_000
 
 
 def explain_misfits(walk: Walk) -> list[Diagnostic]:
@@ -38,11 +33,7 @@ def _trail(tensor: Tensor) -> str:
     return " → ".join(steps if len(steps) <= 12 else [*steps[:3], "…", *steps[-8:]]) if len(steps) > 1 else ""
 
 
-class _Trials:
-    def __init__(self, walk: Walk) -> None:
-        self.walk = walk
-        self.budget = _TRIAL_BUDGET
-
+class _Trials(Trials):
     def explain(self, error: Diagnostic, misfit: Misfit) -> Diagnostic:
         trail = _trail(misfit.source)
         label = f"the input here is {format_shape(misfit.source.shape)}{f' ({trail})' if trail else ''}"
@@ -71,30 +62,6 @@ class _Trials:
         noun = "kernel" if argument == "kernel" else "pool"
         size = format_shape(largest)
         return [Fix("add `same`", (same,)), Fix(f"use a {noun} of at most {size}", (Edit(window, size),))]
-
-    def _run(self, spec: Spec, input: Shape | None = None) -> Walk | None:
-        walk = self.walk
-        self.budget -= walk.work + 50
-        if self.budget < 0:
-            return None
-        trial = Walk(spec, walk.options, blind=walk.blind, forced_input=input)
-        expand(trial)
-        return trial
-
-    def _is_better(self, trial: Walk | None) -> bool:
-        return trial is not None and len(trial.diagnostics) < len(self.walk.diagnostics)
-
-    def _helps(self, edit: Edit) -> bool:
-        """Whether the spec has fewer errors after the edit. Only the edited statement is parsed again."""
-        spec, span = self.walk.spec, edit.span
-        if self.budget < 0:
-            return False
-        index = next(i for i, statement in enumerate(spec.statements) if statement.span.covers(span))
-        whole, text = spec.statements[index].span, span.source.text
-        self.budget -= len(whole.text)
-        edited = parse_source(Source(text[whole.start : span.start] + edit.text + text[span.end : whole.end]))
-        statements = (*spec.statements[:index], *edited.statements, *spec.statements[index + 1 :])
-        return bool(edited.statements) and self._is_better(self._run(spec._replace(statements=statements)))
 
     def _smallest_input(self) -> Shape | None:
         if not self.walk.input or len(self.walk.input.shape) < 2:

@@ -11,6 +11,7 @@ _OTHER_NAMES = {
     "conv": ("conv", "convolution"),
     "sepconv": ("separableconv",),
     "dwconv": ("depthwiseconv",),
+    "tconv": ("convtranspose", "deconv", "transposedconv"),
     "pool": ("pooling",),
     "pool max": ("maxpool", "maxpooling"),
     "pool min": ("minpool",),
@@ -47,6 +48,7 @@ _DEFAULTS = {
 _BY_POSITION = {
     "conv": ("", "", "stride", "padding"),
     "sepconv": ("", "", "stride", "padding"),
+    "tconv": ("", "", "stride", "padding"),
     "dwconv": ("", "stride", "padding"),
     "pool max": ("", "stride", "padding"),
     "pool avg": ("", "stride", "padding"),

@@ -37,7 +37,7 @@ def rewrite(
             fuse_tiled_pools(draft)
     if mixed:
         # The raw input and the class scores need more than bfloat16's eight bits.
-        for step in draft.steps()[:-1]:
+        for step in draft.steps()[: -2 if draft.steps()[-1].call.target in _INPUT_SCALINGS else -1]:
             if step.call.target.startswith("layers.") and step.call.target not in _INPUT_SCALINGS:
                 draft.change_options(step.name, dtype="mixed_bfloat16")
     return Rewritten(draft.program(), ends_in_logits, tuple(draft.notes))

@@ -99,9 +99,11 @@ SCHEDULES = {
     "plateau": _options(patience=NATURAL, factor=_FACTOR),
 }
 
+TASK_NAMES = ("classification", "multilabel", "regression", "segmentation", "image")
+_WATCHED = ("accuracy", "f1", "mae", "r2", "miou", "psnr")
 _EARLY_STOP = Signature(
     Parameter("patience", NATURAL, bare=True),
-    Parameter("monitor", choice("val_loss", "val_accuracy"), bare=True),
+    Parameter("monitor", choice("val_loss", *(f"val_{name}" for name in _WATCHED)), bare=True),
     Parameter("min_delta", NON_NEGATIVE),
 )
 
@@ -112,6 +114,9 @@ def _named(**forms: Form | Callable[[str], Form]) -> dict[str, Form]:
 
 TRAIN_FORMS = _named(
     data=_single(TEXT, "a data set's name, or a path"),
+    task=_single(choice(*TASK_NAMES), ", ".join(TASK_NAMES)),
+    target=_single(TEXT, "the column or columns to learn"),
+    ignore=_single(TEXT, "a mask value that is not scored, or none"),
     group=_single(TEXT, "the column whose samples stay on one side of each split, or none"),
     value_range=_single(POSITIVE, "the value that stands for white in the data, such as 4095"),
     weights=_single(TEXT, "a run, or a .keras, .h5 or .safetensors file, to start from"),

@@ -1,6 +1,7 @@
 """Reads and writes `train { }` and `augment { }`, and single settings given as flags or keywords."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cnnspec.compiler.binding import Binder, without_commas
@@ -24,7 +25,9 @@ _AS_WRITTEN = {
     "data": ("path", "cifar10"),
     "group": ("heading", "patient_id"),
     "weights": ("path", '"runs/net-1"'),
+    "ignore": ("value", "255"),
 }
+_BETWEEN_HEADINGS = "\t"
 _RESPELLED = {
     "batch_size": "batch",
     "dataset": "data",
@@ -34,8 +37,8 @@ _RESPELLED = {
     "translate": "shift",
 }
 _HINTS = {
-    "loss": "remove it: the loss follows from the last layer",
-    "metrics": "remove it: loss and accuracy are always reported",
+    "loss": "remove it: the loss follows from the data and the last layer",
+    "metrics": "remove it: the metrics follow from the task",
     "lr": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
     "learning_rate": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
     "augment": "`augment { }` stands outside `train { }`",
@@ -77,6 +80,13 @@ class SettingsReader:
         self.spans[name] = statement.header
         if statement.body is not None:
             raise Mistake("syntax", f"`{name}` takes no `{{ }}`", help="write its options as `name=value`")
+        if name == "target":
+            each = [[one] for one in without_commas(statement.arguments)] or [[]]
+            columns = (statement._replace(arguments=tuple(one)) for one in each)
+            headings = tuple(self._as_written(one, "heading", "price") for one in columns)
+            return UNKNOWN if UNKNOWN in headings else headings
+        if name == "ignore" and re.fullmatch(r"ignore\s+-\d+", statement.header.text):
+            return statement.header.text.split()[1]
         if name in _AS_WRITTEN:
             return self._as_written(statement, *_AS_WRITTEN[name])
         form, arguments = FORMS[block][name], without_commas(statement.arguments)
@@ -162,10 +172,26 @@ def parse_setting(name: str, text: str) -> Any:
     """The value of one field of TrainSettings, from the text after its name. Raises UsageError."""
     if name in _AS_WRITTEN:
         return text
+    if name == "target":
+        return tuple(text.split(_BETWEEN_HEADINGS))
     values = _read_text("train", f"{name} {text}")
     if list(values) != [name]:
         raise UsageError(f"{quoted(text)} is more than one value for `{name}`")
     return values[name]
+
+
+def flag_text(value: object) -> str:
+    """A flag's or keyword's value, as `parse_setting` takes it. Several headings may come as a list."""
+    return _BETWEEN_HEADINGS.join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def parse_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """Those of some flags or keywords that have a value."""
+    if unknown := given.keys() - TRAIN_FORMS.keys():
+        raise UsageError(
+            f"there is no setting `{min(unknown)}`; the settings are {quoted_list(TRAIN_FORMS, 'and')}"
+        )
+    return {name: parse_setting(name, flag_text(value)) for name, value in given.items() if value is not None}
 
 
 def parse_augment(text: str) -> Augment:
@@ -194,6 +220,10 @@ def setting_line(name: str, value: Any) -> str:
         return " ".join(
             [name, *(item if key == "name" else f"{key}={_written(item)}" for key, item in value.items())]
         )
+    if isinstance(value, list):
+        return " ".join([name, *map(_written, value)])
+    if name == "ignore" and re.fullmatch(r"-?\d+|none", str(value)):
+        return f"ignore {value}"
     return f"no {name}" if value is None else f"{name} {_written(value)}"
 
 

@@ -27,13 +27,16 @@ class Choice:
 @dataclass(frozen=True)
 class EarlyStop:
     patience: int = 5
-    monitor: Literal["val_loss", "val_accuracy"] = "val_loss"
+    monitor: str = "val_loss"
     min_delta: float = 0.0
 
 
 @dataclass(frozen=True)
 class TrainSettings:
     data: str | None = None
+    task: str | None = None
+    target: tuple[str, ...] | None = None
+    ignore: str | None = None
     group: str | None = None
     value_range: float | None = None
     weights: str | None = None
@@ -66,6 +69,10 @@ class Augment:
     brightness: float = 0.0
     contrast: float = 0.0
     noise: float = 0.0
+
+
+MOVES = frozenset({"flip", "shift", "rotate", "zoom"})
+"""The changes that a mask or a target picture undergoes with its sample."""
 
 
 def is_cacheable(augment: Augment | None) -> bool:

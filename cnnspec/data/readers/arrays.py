@@ -24,7 +24,8 @@ from cnnspec.errors import DataError
 from cnnspec.text import listed
 
 _SAMPLE_WORDS = {"x", "images", "image", "imgs", "img", "features", "inputs", "volumes", "signals", "data"}
-_LABEL_WORDS = {"y", "labels", "label", "targets", "target"}
+_MASK_WORDS = {"masks", "mask"}
+_LABEL_WORDS = {"y", "labels", "label", "targets", "target", *_MASK_WORDS}
 _FORMS = "(x, y), ((x_train, y_train), (x_test, y_test)), or a dict with x_train, y_train, x_test and y_test"
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -40,6 +41,8 @@ def read_arrays(source: Any) -> RawDataset:
         }
     elif isinstance(source, tuple | list) and len(source) == 2:
         source = {"x": source[0], "y": source[1]}
+    elif isinstance(source, np.ndarray):
+        source = {"x": source}
     if not isinstance(source, Mapping):
         raise DataError(f"data is a name, a path or arrays given as {_FORMS}; got {type(source).__name__}")
     return _paired(
@@ -105,6 +108,9 @@ def _paired(
     array_at: Callable[[str], Array],
 ) -> RawDataset:
     sample_keys: dict[SplitName, str] = {}
+    # Beside labels, masks are something else about the samples.
+    has_labels = any(set(words_of(key)) & (_LABEL_WORDS - _MASK_WORDS) for key in keys)
+    keys = [key for key in keys if not (has_labels and set(words_of(key)) & _MASK_WORDS)]
     label_keys: dict[SplitName, str] = {}
     for key in keys:
         words = set(words_of({"arr_0": "x", "arr_1": "y"}.get(key, key) if len(keys) <= 2 else key))
@@ -122,18 +128,20 @@ def _paired(
         )
     parts = {}
     for split, key in sample_keys.items():
-        samples, labels = samples_at(key), None
+        samples, labels, maps = samples_at(key), None, None
         if split in label_keys:
-            labels = np.atleast_1d(array_at(label_keys[split]))
-            if len(labels) != len(samples):
+            with suppress(DataError):  # Text, or one number a sample.
+                maps = found if len((found := samples_at(label_keys[split])).shape) > 1 else None
+            labels = np.atleast_1d(array_at(label_keys[split])) if maps is None else None
+            if (count := len(maps or ()) if labels is None else len(labels)) != len(samples):
                 raise DataError(
-                    f"`{key}` has {len(samples):,} samples but `{label_keys[split]}` has {len(labels):,} "
+                    f"`{key}` has {len(samples):,} samples but `{label_keys[split]}` has {count:,} "
                     f"labels in {origin}; the first axis of both must count the samples"
                 )
         others = [k for k in keys if k not in (*sample_keys.values(), *label_keys.values())]
         own = [key for key in others if (split_named(key) or "train") == split]
         parts[split] = RawSplit(
-            samples, labels, _columns(own, array_at, len(samples)), label_keys.get(split, "")
+            samples, labels, _columns(own, array_at, len(samples)), label_keys.get(split, ""), maps=maps
         )
     return RawDataset(parts)
 

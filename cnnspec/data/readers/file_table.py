@@ -8,11 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from cnnspec.data.images.reading import IMAGE_SUFFIXES
-from cnnspec.data.readers.group_column import names_a_group
+from cnnspec.data.numbers import FLAGS
+from cnnspec.data.readers.label_columns import LabelColumns, label_columns
 from cnnspec.data.readers.listing import Listing, suffix_of
+from cnnspec.data.readers.pairs import role_of
 from cnnspec.data.readers.pixel_columns import packed_column
 from cnnspec.data.readers.table import Table, TableRow, is_numeric
 from cnnspec.data.samples import ImageFiles, RawDataset, RawSplit, SplitName, split_named, words_of
+from cnnspec.data.stated import Stated
 from cnnspec.errors import DataError
 from cnnspec.text import listed, printable
 
@@ -73,9 +76,17 @@ def _stem(name: str) -> str:
     return name.removesuffix(suffix_of(name)) if suffix_of(name) in IMAGE_SUFFIXES else name
 
 
+def _is_mostly_flags(table: Table) -> bool:
+    """With headings that are words, as those of many tags are."""
+    flags = sum(
+        {row[index].lower() for row in table.head[1:]} <= FLAGS.keys() for index in range(table.width)
+    )
+    return flags >= table.width - 4 and 2 * sum(any(map(str.isdigit, c)) for c in table.head[0]) < table.width
+
+
 def file_column(table: Table, finder: ImageFinder, split: SplitName) -> int | None:
     """The column that names image files, if this is such a table."""
-    if table.width > _WIDEST or packed_column(table) is not None:
+    if packed_column(table) is not None or (table.width > _WIDEST and not _is_mostly_flags(table)):
         return None
     rows = table.head[1:] or table.head
     columns = [[row[index] for row in rows] for index in range(table.width)]
@@ -94,50 +105,94 @@ def file_column(table: Table, finder: ImageFinder, split: SplitName) -> int | No
     return best if best is not None and 2 * found[best] >= len(set(columns[best])) > len(rows) // 3 else None
 
 
-def read_file_table(table: Table, column: int, finder: ImageFinder, split: SplitName) -> RawDataset:
+def read_file_table(
+    table: Table, column: int, finder: ImageFinder, split: SplitName, stated: Stated
+) -> RawDataset:
     first = table.head[0]
     header = suffix_of(first[column]) not in IMAGE_SUFFIXES and not finder.find(first[column], table, split)
-    if header and table.width == 2 and table.label_column() is None:
+    if header and table.width == 2 and table.label_column() is None and not stated.target:
         header = first[1 - column] not in {row[1 - column] for _, row in table.rows(header=True)}
     rows = list(table.rows(header))
     split_column = table.split_column() if header else _unnamed_split_column(table, column)
-    label_of = _label_reader(table, header, rows, {column, split_column})
-    chosen: dict[SplitName, dict[str, tuple[int, str]]] = {}
-    cells_on = dict(rows)
-    others = [
-        i for i in range(table.width) if header and i not in (column, split_column, table.label_column())
-    ]
-    missing = {}
-    for line, cells in rows:
-        own = split if split_column is None else table.split_in(split_column, line, cells[split_column])
-        names, label = finder.find(cells[column], table, own), label_of(line, cells)
-        if len(names) > 1:
+    maps = _map_column(table, column, stated)
+    wanted = (
+        LabelColumns([maps]) if maps else label_columns(table, header, rows, {column, split_column}, stated)
+    )
+    chosen: dict[SplitName, dict[str, list[TableRow]]] = {}
+    missing, map_of = {}, {}
+
+    def file_in(line: int, cell: str, split: SplitName) -> str | None:
+        if len(names := finder.find(cell, table, split)) > 1:
             raise table.error(line, f"could mean any of {listed(names)}; give the folder and extension too")
         if not names:
-            missing[cells[column] or "(no name)"] = f"missing; line {line} of {table.path.name} names it"
-            continue
-        earlier = chosen.setdefault(own, {}).setdefault(names[0], (line, label))
-        if earlier[1] != label:
-            raise table.error(
-                line,
-                f"labels {printable(names[0])} `{printable(label)}`, but line {earlier[0]} labels it "
-                f"`{printable(earlier[1])}`. Multi-label data cannot be used; give each image one class",
-            )
+            missing[cell or "(no name)"] = f"missing; line {line} of {table.path.name} names it"
+        return names[0] if names else None
+
+    for line, cells in rows:
+        own = split if split_column is None else table.split_in(split_column, line, cells[split_column])
+        if (name := file_in(line, cells[column], own)) and maps:
+            map_of[name] = file_in(line, cells[maps], own)
+        if name and (not maps or map_of[name]):
+            chosen.setdefault(own, {}).setdefault(name, []).append((line, cells))
     if not chosen:
         raise DataError(
             f"none of the files that {table.path} names ({listed(missing, 3)}) is under {finder.root}; "
             "pass --data the folder that holds both it and the images"
         )
-    parts = {
-        name: RawSplit(
-            ImageFiles(finder.root, list(files)),
-            table.labels(list(files.values())),
-            {first[index]: [cells_on[line][index] for line, _ in files.values()] for index in others},
-        )
-        for name, files in chosen.items()
+    others = [i for i in range(table.width) if header and i not in (column, split_column, *wanted.places)]
+    headings = [first[index] for index in wanted.places if header and not wanted.is_one_hot]
+    parts = {}
+    for name, files in chosen.items():
+        samples = ImageFiles(finder.root, list(files))
+        columns = {first[index]: [own[0][1][index] for own in files.values()] for index in others}
+        if maps:
+            targets = ImageFiles(finder.root, [map_of[file] or "" for file in files])
+            parts[name] = RawSplit(samples, None, columns, maps=targets)
+        else:
+            parts[name] = table.labelled(samples, _labels(table, files, wanted, stated), headings, columns)
+    notes = [f"{table.path.name} has no column of labels."] * (not any(p.has_targets for p in parts.values()))
+    source = "table" if not maps else "masks" if role_of(first[maps]) == "masks" else "pairs"
+    return RawDataset(parts, notes, missing, source, wanted.doubt)  # type: ignore[arg-type]
+
+
+def _map_column(table: Table, column: int, stated: Stated) -> int | None:
+    """A later column of image files, which its heading or the user names as the masks or targets."""
+    named = table.named_columns(stated.target) if stated.target else range(column + 1, table.width)
+    for index in named:
+        is_meant = stated.target or stated.wants_maps or role_of(table.head[0][index])
+        are_files = 2 * sum(suffix_of(row[index]) in IMAGE_SUFFIXES for row in table.head) >= len(table.head)
+        if is_meant and are_files and (stated.task or "image") in ("image", "segmentation"):
+            return index
+    return None
+
+
+def _labels(
+    table: Table, files: dict[str, list[TableRow]], wanted: LabelColumns, stated: Stated
+) -> list[TableRow]:
+    """A row of labels for each file. Where many files have a row for each of their tags, those are joined."""
+
+    def label_cells(cells: list[str]) -> tuple[str, ...]:
+        if wanted.is_one_hot:
+            return tuple(table.head[0][index] for index in wanted.places if FLAGS[cells[index].lower()])
+        return tuple(cells[index] for index in wanted.places)
+
+    distinct = {
+        name: {label_cells(cells): line for line, cells in reversed(own)} for name, own in files.items()
     }
-    unlabelled = all(part.labels is None for part in parts.values())
-    return RawDataset(parts, [f"{table.path.name} has no column of labels."] if unlabelled else [], missing)
+    several = [name for name, own in distinct.items() if len(own) > 1]
+    are_tags = stated.task == "multilabel" or (not stated.task and len(several) > max(2, len(files) / 20))
+    if several and not (are_tags and (len(wanted.places) == 1 or wanted.is_one_hot)):
+        (one, earlier), (other, line), *_ = sorted(distinct[several[0]].items(), key=lambda item: item[1])
+        raise table.error(
+            line,
+            f"labels {printable(several[0])} `{listed(other)}`, but line {earlier} labels it "
+            f"`{listed(one)}`. "
+            "Give each image one row; if these are tags, say `--task multilabel`",
+        )
+    return [
+        (min(own.values()), ["|".join(sorted(cells)) for cells in zip(*own, strict=True)])
+        for own in distinct.values()
+    ]
 
 
 def with_columns(found: RawDataset, table: Table, column: int, finder: ImageFinder) -> RawDataset:
@@ -160,40 +215,3 @@ def with_columns(found: RawDataset, table: Table, column: int, finder: ImageFind
 def _unnamed_split_column(table: Table, column: int) -> int | None:
     others = (index for index in range(table.width) if index != column and table.width > 2)
     return next((i for i in others if all(split_named(row[i]) for row in table.head)), None)
-
-
-def _are_flags(rows: list[TableRow], columns: list[int]) -> bool:
-    return {cells[i] for _, cells in rows for i in columns} <= {"0", "1", "0.0", "1.0"}
-
-
-def _is_one_hot(rows: list[TableRow], columns: list[int]) -> bool:
-    return _are_flags(rows, columns) and all(sum(float(cells[i]) for i in columns) == 1 for _, cells in rows)
-
-
-def _label_reader(
-    table: Table, header: bool, rows: list[TableRow], taken: set[int | None]
-) -> Callable[[int, list[str]], str]:
-    label = table.label_column() if header else None
-    others = [index for index in range(table.width) if index not in taken]
-    if label is None and len(others) > 1:
-        others = [i for i in others if len({cells[i] for _, cells in rows}) < len(rows) or len(rows) < 3]
-    # In a one-hot table, `person` is a class.
-    if label is None and header and len(others) > 1 and not _is_one_hot(rows, others):
-        others = [index for index in others if not names_a_group(table.head[0][index])] or others
-    if label is None and len(others) == 1:
-        label = others[0]
-    if label is not None or not others:
-        return lambda _, cells: "" if label is None else cells[label]
-    if not header or not _are_flags(rows, others):
-        names = listed(table.head[0][i] if header else f"column {i + 1}" for i in others)
-        raise DataError(
-            f"any of {names} could be the label in {table.path}; give its column the heading `label`"
-        )
-
-    def one_hot(line: int, cells: list[str]) -> str:
-        marked = [table.head[0][index] for index in others if float(cells[index])]
-        if len(marked) != 1:
-            raise table.error(line, f"marks {len(marked)} classes. Multi-label data cannot be used; mark one")
-        return marked[0]
-
-    return one_hot

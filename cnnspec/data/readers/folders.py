@@ -23,11 +23,11 @@ _PICTURES = {"images", "image", "img", "imgs"}
 def read_folders(root: Path, listing: Listing) -> RawDataset:
     top = unwrapped(listing)
     if not top.pictured:
-        raise _flat_folder(root, top)
+        return _unlabelled(root, {"train": top})
     splits = _split_folders(top) or _splits_within_classes(top) or _without_splits(top)
     first = next(iter(splits.values()))
     if isinstance(first, Listing):
-        raise _flat_folder(root, first)
+        return _unlabelled(root, {name: each for name, each in splits.items() if isinstance(each, Listing)})
     parts: dict[SplitName, RawSplit] = {}
     notes: list[str] = []
     for split, content in splits.items():
@@ -54,7 +54,7 @@ def read_folders(root: Path, listing: Listing) -> RawDataset:
     )
     if empty := [child.path for child in siblings if not child.image_count]:
         notes.append(f"These folders hold no images, so they are not classes: {listed(empty)}.")
-    return RawDataset(parts, notes)
+    return RawDataset(parts, notes, source="folders")
 
 
 def unwrapped(folder: Listing, classes: Collection[str] = ()) -> Listing:
@@ -155,13 +155,18 @@ def _labelled(root: Path, classes: Classes) -> RawSplit:
     return RawSplit(ImageFiles(root, [name for names in images.values() for name in names]), labels)
 
 
-def _flat_folder(root: Path, folder: Listing) -> DataError:
+def _unlabelled(root: Path, splits: Mapping[SplitName, Listing]) -> RawDataset:
+    parts = {name: RawSplit(ImageFiles(root, each.all_images()), None) for name, each in splits.items()}
+    return RawDataset(parts, source="folders", doubt=_flat_folder(root, next(iter(splits.values()))))
+
+
+def _flat_folder(root: Path, folder: Listing) -> str:
     names = [name.rpartition("/")[2] for name in folder.all_images()]
     prefixes = Counter(match[1] for name in names if (match := re.match(r"([^\W\d]+?)[-_. ]*\(?\d", name)))
     cause = "there is only one folder of images, so there are no classes to tell apart"
     if 1 < len(prefixes) <= max(2, len(names) // 2):
         cause = f"the labels ({listed(prefixes)}) seem to be in the file names, such as {printable(names[0])}"
-    return DataError(
+    return (
         f"{root / folder.path} has no class folders: {cause}. Move the images into one folder per class, "
         "or list them in a CSV file with the columns `file` and `label` and pass that to --data"
     )

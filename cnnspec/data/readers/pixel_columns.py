@@ -1,6 +1,7 @@
 """Works out which columns of a CSV of pixels are the label, the id and the pixels."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,7 @@ _ID_WORDS = {
     "uid",
 }
 _FEWEST_PIXELS = 4
+_NAME_IT = "name it with `--target`, or give its column the heading `label`"
 _NEEDS_HEADER = "add a header row that calls the label's column `label`, and any id's `id`"
 
 
@@ -36,24 +38,33 @@ class Columns:
     pixels: list[int]
     packed: bool = False
     """All of a row's pixels are in one cell, with spaces between them."""
-    label: int | None = None
+    labels: Sequence[int] = ()
     id: int | None = None
     split: int | None = None
 
 
 def packed_column(table: Table) -> int | None:
-    cells = (cell.strip("[]").split() for cell in table.head[-1])
+    # A list of numbered tags is no picture, since its length varies.
+    lengths = [{len(row[index].split()) for row in table.head[1:]} for index in range(table.width)]
+    cells = (
+        cell.strip("[]").split() if min(own, default=_FEWEST_PIXELS) >= _FEWEST_PIXELS else []
+        for cell, own in zip(table.head[-1], lengths, strict=True)
+    )
     return next(
         (i for i, v in enumerate(cells) if len(v) >= _FEWEST_PIXELS and all(map(is_numeric, v))), None
     )
 
 
-def find_columns(table: Table) -> Columns:
+def find_columns(table: Table, target: Sequence[str] = ()) -> Columns:
     header, packed = _has_header(table), packed_column(table)
     headings = table.head[0] if header else [""] * table.width
     label, split = (table.label_column(), table.split_column()) if header else (None, None)
-    ids = [i for i, cell in enumerate(headings) if header and i != label and _is_id_heading(cell)]
-    free = [i for i in range(table.width) if i not in (label, split, packed, *ids)]
+    named = table.named_columns(target)
+    ids = [
+        i for i, cell in enumerate(headings) if header and i not in (label, *named) and _is_id_heading(cell)
+    ]
+    free = [i for i in range(table.width) if i not in (label, split, packed, *ids, *named)]
+    label = named[0] if named else label
     if label is not None or sum(not re.search("[0-9]", headings[i]) for i in free) > 1:
         free = [i for i in free if not names_a_group(headings[i])]
     if packed is not None:
@@ -68,7 +79,9 @@ def find_columns(table: Table) -> Columns:
         others = [i for i in others if i not in ids]
     if label is None and len(others) > 1:
         names = listed(headings[i] or f"column {i + 1}" for i in others)
-        raise DataError(f"any of {names} could be the label in {table.path}; {_NEEDS_HEADER}")
+        raise DataError(
+            f"any of {names} could be the label in {table.path}; {_NAME_IT if header else _NEEDS_HEADER}"
+        )
     if label is None and others:
         label = others[0]
     elif label is None and packed is None and len(pixels) >= _FEWEST_PIXELS:
@@ -83,7 +96,8 @@ def find_columns(table: Table) -> Columns:
             "It may have one header row. If it lists files, pass --data the folder that holds the images too"
         )
     own_ids = [i for i in ids if not names_a_group(headings[i])]
-    return Columns(header, pixels, packed is not None, label, own_ids[-1] if own_ids else None, split)
+    labels = named or ([] if label is None else [label])
+    return Columns(header, pixels, packed is not None, labels, own_ids[-1] if own_ids else None, split)
 
 
 def _is_id_heading(cell: str) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from cnnspec.data.readers.group_column import names_a_group
 from cnnspec.data.readers.pixel_columns import Columns, find_columns
-from cnnspec.data.readers.table import Table, is_numeric
+from cnnspec.data.readers.table import Table, TableRow, is_numeric
 from cnnspec.data.samples import Array, ArraySamples, RawDataset, RawSplit, SplitName, rows_per_chunk
 from cnnspec.data.storage import room_for
 from cnnspec.shapes import square_picture
@@ -32,7 +32,7 @@ class _Spool:
         self.file: IO[bytes] = tempfile.TemporaryFile(dir=room_for(0)) if large else BytesIO()  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.starts: list[int] = []
-        self.labels: list[tuple[int, str]] = []
+        self.labels: list[TableRow] = []
         self.names: list[str] = []
         self.columns: dict[int, list[str]] = defaultdict(list)
 
@@ -49,8 +49,8 @@ class _Spool:
             yield np.load(self.file, allow_pickle=False)
 
 
-def read_pixel_table(table: Table, split: SplitName) -> RawDataset:
-    columns = find_columns(table)
+def read_pixel_table(table: Table, split: SplitName, target: Sequence[str]) -> RawDataset:
+    columns = find_columns(table, target)
     spools: dict[SplitName, _Spool] = {}
     width = 0
     for lines, pixels, cells in _packed_blocks(table, columns) if columns.packed else _blocks(table, columns):
@@ -65,14 +65,12 @@ def read_pixel_table(table: Table, split: SplitName) -> RawDataset:
                 spools[name] = _Spool(large=table.path.stat().st_size > _SMALL_FILE)
             rows = [row for row, each in enumerate(splits) if each == name]
             spools[name].add(pixels[rows])
-            for index in sorted(cells.keys() - {columns.label, columns.split}):
+            for index in sorted(cells.keys() - {*columns.labels, columns.split}):
                 spools[name].columns[index] += [cells[index][row] for row in rows]
             for row in rows:
                 if columns.id is not None and cells[columns.id][row].lower() in ("total", "totals", "sum"):
                     raise table.error(lines[row], "is a row of totals, not a sample; remove it")
-                spools[name].labels.append(
-                    (lines[row], "" if columns.label is None else cells[columns.label][row])
-                )
+                spools[name].labels.append((lines[row], [cells[index][row] for index in columns.labels]))
                 spools[name].names.append(
                     f"{table.path.name}:{lines[row]}" if columns.id is None else cells[columns.id][row]
                 )
@@ -86,20 +84,23 @@ def read_pixel_table(table: Table, split: SplitName) -> RawDataset:
         samples = ArraySamples(table.path.name, len(spool.names), shape, np.dtype(np.float64), chunks)
         distinct = headings if len(set(headings)) == len(headings) else ()
         others = {heading[index]: cells for index, cells in spool.columns.items() if columns.header}
-        return RawSplit(
-            replace(samples, row_names=spool.names, headings=distinct), table.labels(spool.labels), others
+        named = [heading[index] for index in columns.labels if columns.header]
+        return table.labelled(
+            replace(samples, row_names=spool.names, headings=distinct), spool.labels, named, others
         )
 
-    return RawDataset({name: part(spool) for name, spool in spools.items()}, _notes(table, columns))
+    return RawDataset(
+        {name: part(spool) for name, spool in spools.items()}, _notes(table, columns, target), source="table"
+    )
 
 
-def _notes(table: Table, columns: Columns) -> list[str]:
-    if columns.label is None:
+def _notes(table: Table, columns: Columns, target: Sequence[str]) -> list[str]:
+    if not columns.labels:
         return [f"{table.path.name} has no column of labels."]
     notes = []
-    if not columns.header or table.label_column() is None:
-        notes.append(f"The labels of {table.path.name} are read from column {columns.label + 1}.")
-    used = {*columns.pixels, columns.label, columns.id, columns.split}
+    if not target and (not columns.header or table.label_column() is None):
+        notes.append(f"The labels of {table.path.name} are read from column {columns.labels[0] + 1}.")
+    used = {*columns.pixels, *columns.labels, columns.id, columns.split}
     if columns.header and (
         unused := [
             cell for i, cell in enumerate(table.head[0]) if cell and i not in used and not names_a_group(cell)

@@ -6,23 +6,25 @@ import re
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from cnnspec.data.samples import Array, SplitName, split_named, words_of
+from cnnspec.data.samples import Array, RawSplit, Samples, SplitName, split_named, words_of
 from cnnspec.errors import DataError
 from cnnspec.text import listed, printable
 
 TableRow = tuple[int, list[str]]
 """A line number and the cells."""
+Columns = Mapping[str, Sequence[str]]
 
 # In order of precedence: `label` wins over `category` where a table has both.
 _LABEL_HEADINGS = (
     "label|labels",
+    "tags|tag",
     "labelname|classname",
     "class|classes|target|y",
     "classid|labelid|classindex|classlabel",
@@ -31,6 +33,10 @@ _LABEL_HEADINGS = (
 _SPLIT_HEADINGS = "usage|split|set|subset|dataset|partition|phase|mode|isvalid"
 _HEAD_ROWS = 50
 _LONGEST_CELL = 1 << 26
+
+
+class NoColumnError(DataError):
+    """A table lacks a column that was asked for by its heading."""
 
 
 def is_table(name: str) -> bool:
@@ -100,36 +106,64 @@ class Table:
             return "validation" if cell.lower() in ("true", "1") else "train"
         return split_named(cell)
 
-    def labels(self, cells: Sequence[tuple[int, str]]) -> Array | None:
-        """Labels stay text, except that a program's `3.0` is 3. None if every cell is empty."""
-        cells = [(line, unicodedata.normalize("NFC", cell)) for line, cell in cells]
-        distinct = {cell: line for line, cell in reversed(cells)}
-        if distinct.keys() <= {""}:
-            return None
-        if "" in distinct:
-            raise self.error(distinct[""], "has no label; give it one, or remove the line")
-        self._refuse_lookalikes(distinct)
-        labels = np.array([cell for _, cell in cells])
-        if all(
-            re.fullmatch(r"-?(0|[1-9][0-9]{0,15})([.,]0+)?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", c) for c in distinct
-        ):
-            numbers = np.char.replace(labels, ",", ".").astype(float)
-            if (numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53:
-                return numbers.astype(np.int64).astype(str)
-        return labels
+    def named_columns(self, names: Sequence[str]) -> list[int]:
+        """By their headings. A name that is no heading may list several, with commas or spaces."""
+        places = {"".join(words_of(cell)): index for index, cell in enumerate(self.head[0])}
+        places |= {cell: index for index, cell in enumerate(self.head[0])}
 
-    def _refuse_lookalikes(self, first_lines: dict[str, int]) -> None:
+        def place(name: str) -> int | None:
+            return places.get(name, places.get("".join(words_of(name))))
+
+        found = []
+        for name in names:
+            parts = [name] if place(name) is not None else re.split(r"\s*,\s*" if "," in name else " +", name)
+            for part in parts:
+                if (index := place(part)) is None:
+                    raise NoColumnError(
+                        f"{self.path} has no column `{printable(name)}`; it has {listed(self.head[0], 12)}"
+                    )
+                found.append(index)
+        return list(dict.fromkeys(found))
+
+    def labelled(
+        self, samples: Samples, rows: Sequence[TableRow], headings: Sequence[str], columns: Columns
+    ) -> RawSplit:
+        """Each row has a sample's label cells. They stay text, except that a program's `3.0` is 3."""
+        lines = [line for line, _ in rows]
+        cells = [[unicodedata.normalize("NFC", cell) for cell in own] for _, own in rows]
+        if not any(map(any, cells)):
+            return RawSplit(samples, None, columns)
+        labels, problem = np.array(cells), ""
+        if labels.shape[1] == 1:
+            distinct = {own[0]: line for line, own in zip(lines[::-1], cells[::-1], strict=True)}
+            labels, problem = _whole_numbers(labels[:, 0], distinct), self._against_classes(distinct)
+        return RawSplit(samples, labels, columns, str(self.path), headings, lines, problem)
+
+    def _against_classes(self, first_lines: dict[str, int]) -> str:
         """`Cat` and `cat.` beside `cat` are slips, but `A` and `a` are different letters."""
+        if "" in first_lines:
+            return str(self.error(first_lines[""], "has no label; give it one, or remove the line"))
         seen: dict[str, str] = {}
         for label in sorted(first_lines, key=first_lines.__getitem__):
             plain = unicodedata.normalize("NFKC", label)
             earlier = seen.setdefault(plain.casefold().rstrip(".") if len(plain) > 2 else plain, label)
             if earlier != label:
-                raise self.error(
-                    first_lines[label],
+                problem = (
                     f"has the label `{printable(label)}`, and line {first_lines[earlier]} has "
-                    f"`{printable(earlier)}`; spell them alike if they are one class, or more differently",
+                    f"`{printable(earlier)}`; spell them alike if they are one class, or more differently"
                 )
+                return str(self.error(first_lines[label], problem))
+        return ""
+
+
+def _whole_numbers(labels: Array, distinct: Iterable[str]) -> Array:
+    if all(
+        re.fullmatch(r"-?(0|[1-9][0-9]{0,15})(\.0+|,00?)?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", c) for c in distinct
+    ):
+        numbers = np.char.replace(labels, ",", ".").astype(float)
+        if (numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53:
+            return numbers.astype(np.int64).astype(str)
+    return labels
 
 
 def open_table(path: Path) -> Table:

@@ -28,7 +28,30 @@ def divide(split: Split, share: float, seed: int | None, by_first_label: bool = 
     for label in np.setdiff1d(labels, labels[~aside]).tolist():
         if not by_first_label and aside[own := labels == label].all():
             aside &= groups != groups[own][ranks[own].argmax()]
+    if split.targets.dtype == bool:
+        _share_rare_tags(split, ranks, aside, fewest=_FEWEST_TO_SPLIT - (seed is not None))
     return split.subset(~aside), split.subset(aside)
+
+
+def _share_rare_tags(split: Split, ranks: Array, aside: Array, fewest: int) -> None:
+    """Moves groups, so that a tag with `fewest` samples has one set aside, and the others stay."""
+    tags, groups, totals = split.targets, split.groups, split.targets.sum(axis=0)
+    needed = np.minimum(totals, fewest - 1)
+
+    def holders(tag: int, among: Array) -> list[int]:
+        own = np.flatnonzero(tags[:, tag] & among)
+        return list(dict.fromkeys(groups[own[np.argsort(ranks[own])]].tolist()))
+
+    for tag in np.flatnonzero(tags[~aside].sum(axis=0) < needed).tolist():
+        for group in holders(tag, aside):
+            if tags[~aside, tag].sum() < needed[tag]:
+                aside &= groups != group
+    for tag in np.flatnonzero(~tags[aside].any(axis=0) & (totals >= fewest)).tolist():
+        kept = tags[~aside].sum(axis=0)
+        for group in holders(tag, ~aside) * (not tags[aside, tag].any()):
+            if (kept - tags[groups == group].sum(axis=0) >= needed).all():
+                aside |= groups == group
+                break
 
 
 def fold_numbers(split: Split, count: int, seed: int) -> Array:

@@ -1,6 +1,6 @@
 """Puts samples that belong together in one group, so that no split parts them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -49,7 +49,7 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
         thumbnails = np.concatenate([split.thumbnails for split in every])
         alike = _near_copies(thumbnails, rank := every[0].stored.rank)
         if rank == PICTURE_RANK:
-            alike = _plain_by_label(alike, thumbnails, np.concatenate([split.strata for split in every]))
+            alike = _plain_by_label(alike, thumbnails, _kinds(every))
         if _is_one_look_a_class(connected(count, alike)[: len(every[0])], every[0].strata):
             notes.append(
                 "Within most classes all samples look alike, so the score tells only how well the model "
@@ -77,6 +77,13 @@ def grouped(splits: Mapping[SplitName, Split], survey: DatasetInfo, asked: str |
     groups = np.split(connected(count, np.concatenate(pairs)), starts)
     regrouped = {name: replace(splits[name], groups=own) for name, own in zip(splits, groups, strict=True)}
     return Grouped(regrouped, column, tuple(notes), asked == NO_GROUPS)
+
+
+def _kinds(splits: Sequence[Split]) -> Array:
+    """A number for each sample, equal where their targets are."""
+    if splits[0].has_classes:
+        return np.concatenate([split.strata for split in splits])
+    return np.unique(np.concatenate([split.target_keys for split in splits]), return_inverse=True)[1]
 
 
 def _plain_by_label(pairs: Array, thumbnails: Array, labels: Array) -> Array:
@@ -125,8 +132,8 @@ def _copy_notes(train: Split, groups: Array) -> list[str]:
             f"The data has {counted(len(copies), 'duplicate or near-copy', 'duplicates or near-copies')}, "
             f"such as {example}; copies stay on one side of a split."
         )
-    identical = _equal(train.identities)
-    if len(conflicts := identical[train.strata[identical[:, 0]] != train.strata[identical[:, 1]]]):
+    identical, kinds = _equal(train.identities), _kinds([train])
+    if len(conflicts := identical[kinds[identical[:, 0]] != kinds[identical[:, 1]]]):
         pairs = (f"{train.name(first)} and {train.name(other)}" for first, other in conflicts.tolist())
         notes.append(f"Identical samples have different labels: {listed(pairs, 3)}.")
     return notes

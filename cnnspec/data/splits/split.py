@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cnnspec.data.encoding.arrays import hash_rows
+from cnnspec.data.maps import Maps
 from cnnspec.data.samples import Array, ImageFiles, Samples, rows_per_chunk
 from cnnspec.data.storage import Stored
 from cnnspec.shapes import Shape
@@ -34,13 +36,18 @@ class Split:
     """What brings each sample's stored values to the model's scale."""
     groups: Array
     """Equal for samples that belong together: copies of a picture, or the pictures of one patient."""
+    maps: Maps | None = None
+    """For targets that are maps; `targets` then has places among these."""
+    noise: tuple[float, ...] = ()
+    """By channel, the deviation of noise that is added, the same each time, and clipped at `white`."""
+    white: float | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32) if self._is_scaled else self.stored.rows.dtype
+        return np.dtype(np.float32) if self._is_scaled or self.noise else self.stored.rows.dtype
 
     @property
     def keys(self) -> Array:
@@ -66,7 +73,26 @@ class Split:
         """A new array of shape (len(indices), *shape): uint8 for 8-bit images, else float32."""
         chosen = np.asarray(indices, np.intp)
         rows = self.stored.rows[self.positions[chosen]].reshape(-1, *self.shape)
-        return scaled(rows, self.factors[chosen]) if self._is_scaled else rows
+        rows = scaled(rows, self.factors[chosen]) if self._is_scaled else rows
+        if not self.noise:
+            return rows
+        draws = map(np.random.default_rng, self.stored.keys[self.positions[chosen]].tolist())
+        noise = np.array([each.standard_normal(self.shape, np.float32) for each in draws])
+        rows = rows + np.array(self.noise) * noise.reshape(rows.shape)
+        return np.asarray(rows.clip(0, self.white) if self.white else rows, np.float32)
+
+    def take_targets(self, indices: ArrayLike) -> Array:
+        targets = np.asarray(self.targets[np.asarray(indices, np.intp)])
+        return self.maps.rows[targets] if self.maps else targets
+
+    @property
+    def target_keys(self) -> Array:
+        """A 64-bit hash of each sample's target."""
+        return np.asarray(self.maps.keys[self.targets]) if self.maps else hash_rows(self.targets)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.maps is None and self.targets.ndim == 1
 
     def spread_indices(self) -> Array:
         """Samples from all over the split, few enough to be measured at once."""

@@ -124,14 +124,11 @@ class Training:
                 "    for split, (x, y) in splits.items():",
                 "        splits[split] = x, keras.utils.to_categorical(y, CLASSES)",
             ]
-        lines += ['    x_train, y_train = splits["train"]', "", *self._model(), ""]
-        trainer = "augmented" if self.changes else "model"
+        lines += [*self._prepared(), '    x_train, y_train = splits["train"]', "", *self._model(), ""]
+        trainer = "augmented" if self.changes else "wrapped" if self._is_wrapped else "model"
         optimizer, callbacks = self._optimizer()
         lines += optimizer
-        metric: Any = "accuracy"
-        if self.is_single and self.head == "logits":
-            metric = Call("metrics.BinaryAccuracy", {"name": "accuracy", "threshold": 0.0})
-        compiled = {"optimizer": Code("optimizer"), "loss": self._loss(), "metrics": [metric]}
+        compiled = {"optimizer": Code("optimizer"), **self._compiled()}
         lines += _method(f"{trainer}.compile", [], compiled)
         if self.validates:
             fit["validation_data"] = Code('splits["val"]')
@@ -142,11 +139,39 @@ class Training:
         lines += _method(
             f"{trainer}.fit", ["x_train", "y_train"], fit | ({"callbacks": callbacks} if callbacks else {})
         )
+        return [*lines, *self._tested(trainer), "    return model"]
+
+    def parts(self, pictures: bool) -> dict[str, bool]:
+        """Which parts of the data templates it needs."""
+        return {"classes": True, "folder": pictures and self.takes_bytes}
+
+    def constants(self, parts: dict[str, bool]) -> dict[str, Any]:
+        return {}
+
+    def _prepared(self) -> list[str]:
+        return []
+
+    def _output(self) -> list[str]:
+        """What follows the network in the saved model."""
+        return []
+
+    @property
+    def _is_wrapped(self) -> bool:
+        return False
+
+    def _wrapping(self) -> list[str]:
+        return ["model"]
+
+    def _compiled(self) -> dict[str, Any]:
+        metric: Any = "accuracy"
+        if self.is_single and self.head == "logits":
+            metric = Call("metrics.BinaryAccuracy", {"name": "accuracy", "threshold": 0.0})
+        return {"loss": self._loss(), "metrics": [metric]}
+
+    def _tested(self, trainer: str) -> list[str]:
         return [
-            *lines,
             f'    _, accuracy = {trainer}.evaluate(*splits["test"], verbose=0)',
             '    print(f"Test accuracy: {accuracy:.2%}")',
-            "    return model",
         ]
 
     def _model(self) -> list[str]:
@@ -173,8 +198,17 @@ class Training:
             else:
                 lines.append(f"    scaling = {to_unit}")
             lines.append(f"    model = keras.Sequential([{start}, scaling, network])")
+        lines += self._output()
+        if self._is_wrapped and not self.changes:
+            lines += sequential("wrapped = ", [(row, "") for row in (start, *map(Code, self._wrapping()))])
         if self.changes:
-            rows = [start, to_unit, *self.changes, Code("layers.Rescaling(white)"), Code("model")]
+            rows = [
+                start,
+                to_unit,
+                *self.changes,
+                Code("layers.Rescaling(white)"),
+                *map(Code, self._wrapping()),
+            ]
             lines += ["    # The random layers work on values from 0 to 1, and stay out of the saved model."]
             lines += sequential("augmented = ", [(row, "") for row in rows])
         return lines

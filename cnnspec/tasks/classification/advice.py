@@ -29,9 +29,9 @@ from cnnspec.tasks.classification.verdict import (
     class_sizes,
     fitness,
     has_little_validation,
-    is_falling,
     was_cut_short,
 )
+from cnnspec.tasks.verdict import is_falling
 
 _MOST_PIECES = 4
 _FEW_A_CLASS = 100

@@ -35,7 +35,7 @@ def flat_labels(labels: Array, origin: str) -> Array:
             row = int(np.argmin(one_hot))
             raise DataError(
                 f"{origin} is not one-hot: row {row} marks {np.count_nonzero(labels[row])} classes. "
-                "Multi-label data and soft labels cannot be used; give each sample exactly one class"
+                "Give each sample exactly one class; for several, say `--task multilabel`"
             )
         return np.asarray(labels.argmax(axis=1))
     whole = np.isfinite(labels) & (labels == np.round(labels))
@@ -63,7 +63,10 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 def _distinct(data: DatasetInfo, split: SplitName) -> tuple[list[str], Array]:
     """The split's different labels, and each sample's place among them."""
     raw = data.splits[split]
-    assert raw.labels is not None
+    if raw.labels is None or raw.against_classes:
+        raise DataError(raw.against_classes or f"{data.name} has a map for each sample, not a class")
+    if len(raw.headings) > 1:
+        raise DataError(f"{raw.labels_origin} has the columns {listed(raw.headings)}, not one class a sample")
     distinct, places = np.unique(flat_labels(raw.labels, raw.labels_origin), return_inverse=True)
     return [str(label) for label in distinct.tolist()], places
 
@@ -95,7 +98,7 @@ def class_targets(data: DatasetInfo, classes: tuple[str, ...]) -> Targets:
         names, places = _distinct(data, split)
         matched = {name: int(name) for name in names} if data.class_names else match_classes(names, own)
         numbers[split] = renumbered[[matched[name] for name in names]][places]
-    return Targets(numbers, numbers, classes, notes)
+    return Targets(numbers, numbers, classes, notes, are_classes=True)
 
 
 def _renumbering(own: Sequence[str], classes: Sequence[str]) -> tuple[Array, list[str]]:

@@ -9,52 +9,71 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cnnspec.errors import DataError
+from cnnspec.tasks.base import Measures, Task
 from cnnspec.tasks.classification.calibration import score_factor, score_weights
-from cnnspec.tasks.classification.labels import class_targets
+from cnnspec.tasks.classification.labels import class_targets, classes_of
 from cnnspec.tasks.classification.linear_head import solve_head
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores, margin
 from cnnspec.tasks.metric import Metric
+from cnnspec.text import listed
 
 if TYPE_CHECKING:
     from cnnspec.compiler.network import Network
-    from cnnspec.compiler.settings.values import TrainSettings
+    from cnnspec.compiler.settings.values import Augment, TrainSettings
     from cnnspec.data.info import DatasetInfo, Targets
     from cnnspec.data.samples import Array
     from cnnspec.data.splits.split import Split
     from cnnspec.ir.program import Program
     from cnnspec.language.diagnostics import Diagnostic
-    from cnnspec.tasks.base import Doubt, Findings, RunSummary
+    from cnnspec.tasks.base import Doubt, Findings, Probe, RunSummary, Scores
     from cnnspec.tasks.ridge import Linear
 
 
 @dataclass(frozen=True)
-class Classification:
-    classes: tuple[str, ...]
-    head: str = "logits"
-    """`softmax`, `sigmoid` or `logits`. One output unit speaks for the second of two classes."""
+class Classification(Task):
+    """Its head is `softmax`, `sigmoid` or `logits`. One output unit speaks for the second of two classes."""
+
+    target: tuple[str, ...] = ()
+    """The columns, if the user named them."""
 
     name = "classification"
+    ending = "dense classes softmax"
     metrics = (Metric("accuracy", "acc", 1, is_share=True),)
-    template = "tasks/classification/report.html"
+    has_classes = True
+    refuses = ()
+
+    @classmethod
+    def of(cls, data: DatasetInfo) -> Self:
+        if len(classes := classes_of(data)) < 2:
+            raise DataError(
+                f"{data.name} has only one class, {listed(classes)}; a classifier needs two or more"
+            )
+        return cls(classes, target=data.stated.target)
 
     @property
     def description(self) -> str:
         return f"{len(self.classes):,} classes"
 
     @property
-    def output_name(self) -> str:
-        return "logits" if self.head == "logits" else "probabilities"
+    def settings(self) -> dict[str, Any]:
+        return {"target": self.target} if self.target else {}
+
+    @property
+    def output_in_words(self) -> str:
+        return "a probability for" if self.head == "sigmoid" else super().output_in_words
 
     def check_head(self, network: Network) -> list[Diagnostic]:
         from cnnspec.tasks.classification.head import head_errors
 
         return head_errors(network, len(self.classes))
 
-    def for_network(self, network: Network) -> Self:
-        from cnnspec.tasks.classification.head import head_of
+    def counts(self, split: Split) -> Array:
+        return np.bincount(split.strata, minlength=len(self.classes))
 
-        return replace(self, head=head_of(network))
+    def safe_augment(self, train: Split, shift: int, by_strata: Probe) -> Augment:
+        return by_strata(train, shift)
 
     def encode(self, data: DatasetInfo) -> Targets:
         return class_targets(data, self.classes)
@@ -66,9 +85,7 @@ class Classification:
         counts = np.bincount(train.targets)
         return np.asarray(len(train) / np.count_nonzero(counts) / counts[train.targets], np.float32)
 
-    def measure(
-        self, ops: Any, outputs: Any, targets: Any, from_logits: bool, smoothing: float
-    ) -> tuple[Any, list[Any]]:
+    def measure(self, ops: Any, outputs: Any, targets: Any, from_logits: bool, smoothing: float) -> Measures:
         is_single = outputs.shape[-1] == 1
         if from_logits:
             scores = ops.log_softmax(ops.pad(outputs, [[0, 0], [1, 0]]) if is_single else outputs)
@@ -80,7 +97,8 @@ class Classification:
         objective = -ops.sum(scores * (truth * (1 - smoothing) + smoothing / scores.shape[1]), axis=1)
         # The loss is reported without smoothing, so that it compares with the validation loss.
         loss = -ops.sum(scores * truth, axis=1) if smoothing else objective
-        return objective, [loss, ops.cast(ops.equal(ops.argmax(scores, axis=1), targets), "float32")]
+        is_right = ops.cast(ops.equal(ops.argmax(scores, axis=1), targets), "float32")
+        return Measures(objective, loss, is_right[:, None])
 
     def _probabilities(self, outputs: Array) -> Array:
         values = np.asarray(outputs, np.float32).reshape(len(outputs), -1)
@@ -111,6 +129,9 @@ class Classification:
     def calibration(self, program: Program, outputs: Iterable[Array], targets: Array) -> Mapping[str, float]:
         return dict.fromkeys(score_weights(program), score_factor(self._all_probabilities(outputs), targets))
 
+    def strengths(self, logits: Array) -> Array:
+        return replace(self, head="logits")._probabilities(logits)
+
     def decode(
         self,
         outputs: Iterable[Array],
@@ -127,7 +148,7 @@ class Classification:
     def read_scores(self, saved: Mapping[str, Any]) -> ClassificationScores:
         return ClassificationScores.from_json(saved)
 
-    def margin(self, value: float, samples: int) -> str:
+    def margin(self, value: float, samples: int, tested: Scores | None) -> str:
         return f"{100 * margin(value, samples):.1f} points"
 
     def findings(self, run: RunSummary) -> Findings:

@@ -1,16 +1,15 @@
 """A run in plain words: how good it is, where it is weak, and how its training went."""
 
-from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
 from cnnspec.compiler.settings.values import Augment
-from cnnspec.drawing.html import text
 from cnnspec.layers.elementwise import Dropout
 from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.scores import margin, wilson_interval
-from cnnspec.text import counted, shortened
+from cnnspec.tasks.verdict import is_falling, named
+from cnnspec.text import counted
 
 Fitness = Literal[
     "not learning",
@@ -119,16 +118,6 @@ def was_cut_short(run: RunSummary) -> bool:
     return rule.patience < _AMPLE_PATIENCE or run.anneals or has_little_validation(run)
 
 
-def is_falling(run: RunSummary, loss: str) -> bool:
-    """Whether the last quarter of the curve is 4% under the one before. One epoch counts as falling."""
-    losses = [row[loss] for row in run.history]
-    if run.anneals:
-        # As the rate nears zero the loss drops, whether or not a longer run would do better.
-        losses = losses[: 3 * len(losses) // 4]
-    part = max(1, len(losses) // 4)
-    return len(losses) < 2 or fmean(losses[-part:]) < 0.96 * fmean(losses[-2 * part : -part])
-
-
 def verdict(run: RunSummary) -> list[str]:
     """Sentences, as HTML."""
     scores = run.scores
@@ -146,18 +135,14 @@ def verdict(run: RunSummary) -> list[str]:
         (c for c in scores.per_class if c.support and c.recall < 1), key=lambda c: (c.recall, -c.support)
     )
     if weakest := missed[: min(3, len(scores.per_class) - 1)]:
-        names = ", ".join(f"{_name(each.name)} ({each.recall:.0%} found)" for each in weakest)
+        names = ", ".join(f"{named(each.name)} ({each.recall:.0%} found)" for each in weakest)
         ((true, predicted, count),) = scores.commonest_confusions(1)
         sentences.append(
             f"The weakest {'classes are' if len(weakest) > 1 else 'class is'} {names}. The commonest mistake "
-            f"is taking {_name(true.name)} for {_name(predicted.name)} "
+            f"is taking {named(true.name)} for {named(predicted.name)} "
             f"({count:,} {'times' if count > 1 else 'time'})."
         )
     return [*sentences, *_on_training(run)]
-
-
-def _name(name: str) -> str:
-    return f"<b><bdi>{text(shortened(name, 40))}</bdi></b>"
 
 
 def _on_training(run: RunSummary) -> list[str]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import prod, sqrt
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import numpy as np
 from cnnspec.backbones.catalog import TINY_SIDE
 from cnnspec.compiler.check import as_spec, check
 from cnnspec.compiler.editing import format_text
+from cnnspec.compiler.settings.reading import setting_line
+from cnnspec.compiler.settings.values import as_json
 from cnnspec.data.images.reading import header_sizes
 from cnnspec.data.info import DatasetInfo
 from cnnspec.data.parallel import usable_cores
@@ -19,6 +22,10 @@ from cnnspec.data.values import fits_bytes, ranges_of
 from cnnspec.language.literals import write_value
 from cnnspec.runtime.startup import expects_gpu
 from cnnspec.shapes import Shape
+from cnnspec.tasks.base import Task
+from cnnspec.tasks.binding import Binding
+from cnnspec.tasks.mapping import MapTask
+from cnnspec.training.auto.map_specs import decoder, u_net
 from cnnspec.training.auto.specs import Pretrained, from_scratch, why_from_scratch
 from cnnspec.training.plan import data_address, make_plan, survey_for
 from cnnspec.training.recipe.defaults import would_solve
@@ -32,6 +39,7 @@ _LADDER = (
 )
 """From the quickest to the best."""
 _FEW_PHOTOS = 1000
+_MASK_PIXELS = 256 * 256
 _WIDTHS = (8, 12, 16, 24, 32, 48, 64)
 _USUAL_WIDTH, _FEWEST_EPOCHS, _MOST_EPOCHS = 32, 6, 1000
 _MACS_A_SECOND, _MACS_A_POSITION, _CORES_A_GPU = 27e9, 7000, 200
@@ -47,7 +55,10 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
 
     With no `started`, it is a later process's.
     """
-    found = survey_for(request)
+    found, header = survey_for(request), request.header()
+    task = Binding.of(found).task
+    if task.name == "image" and header.augment and header.augment.noise:
+        task = replace(task, noise=(header.augment.noise,))  # type: ignore[call-arg]
 
     def remaining() -> float:
         return (seconds or 0) - (time.time() - started if started else _STARTING_SECONDS)
@@ -57,21 +68,26 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
     shape, settings = request.options.input or found.shape, list[str]()
     if address := data_address(found, request):
         settings.append(f"data {write_value(address)}")
-    if (
-        sides
-        and max(sides) > TINY_SIDE
-        and ((len(shape) == 3 and shape[-1] in (1, 3)) or not request.options.input)
-    ):
+    stated = {name: getattr(header.train, name) for name in ("task", "group", "value_range")} | task.settings
+    settings += (setting_line(name, value) for name, value in as_json(stated).items())
+    takes_photos = (len(shape) == 3 and shape[-1] in (1, 3)) or not request.options.input
+    if sides and max(sides) > TINY_SIDE and takes_photos and task.name == "segmentation":
+        text = _decoder(request, found, sides, left)
+    elif sides and max(sides) > TINY_SIDE and takes_photos and not task.has_maps:
         choice, why = _timed_backbone(found, sides, left) if left else _usual_backbone(found, sides)
-        text = choice.text(why, not would_solve(request.header().train, request.header().augment, samples))
+        text = choice.text(why, not would_solve(header.train, header.augment, samples), task)
         if request.options.input:
             text = f"input {write_value(shape)}\n" + text.partition("\n")[2]
     else:
         why = why_from_scratch(shape, is_tiny=bool(sides))
-        text = from_scratch(shape, _width(shape, found, left), why)
-        if left and "epochs" not in request.overrides:
-            epochs = _timed_epochs(replace(request, spec=as_spec(text)), found, left, bool(started), progress)
-            settings.append(f"epochs {epochs}  # As many as fit in the time, on this machine.")
+        why = "From scratch, since no backbone keeps the fine detail." if task.name == "image" else why
+        net = partial(from_scratch, shape, why=why, task=task)
+        net = partial(u_net, shape, why=why, task=task) if isinstance(task, MapTask) else net
+        text = net(_width(net, shape, found, left, task))
+    if left and "epochs" not in request.overrides and (task.has_maps or "backbone " not in text):
+        timed = replace(request, spec=as_spec(text), overrides={"task": task.name, **request.overrides})
+        epochs = _timed_epochs(timed, found, left, bool(started), progress)
+        settings.append(f"epochs {epochs}  # As many as fit in the time, on this machine.")
     lines = "".join(f"  {line}\n" for line in settings)
     top = f"# Written by cnnspec for {Path(found.name).name!r}. The recipe fills in the other settings.\n"
     return format_text(top + text + f"\ntrain {{\n{lines}}}\n" * bool(lines))
@@ -106,6 +122,25 @@ def _usual_backbone(found: DatasetInfo, sides: tuple[float, float]) -> tuple[Pre
     return Pretrained(_BEST, side), why
 
 
+def _decoder(
+    request: Request, found: DatasetInfo, sides: tuple[float, float], left: Callable[[], float] | None
+) -> str:
+    area, samples = _MASK_PIXELS * (4 if expects_gpu() else 1), sum(found.counts.values())
+    backbone, why = _BEST, "The pictures' own proportions, in multiples of the backbone's stride."
+    if left:
+        from cnnspec.runtime.backends.device import find_device
+        from cnnspec.training.auto.timing import seconds_a_pixel
+
+        # The features may take this share of the time; the decoder's epochs get the rest.
+        on_gpu, passes = find_device().is_gpu, samples + next(iter(found.counts.values()))
+        if passes * min(area, sides[0] * sides[1]) * seconds_a_pixel(_BEST, on_gpu) > 0.45 * left():
+            backbone, area = _QUICK, int(min(area, 0.15 * left() / passes / seconds_a_pixel(_QUICK, on_gpu)))
+    # A small picture is enlarged, since the finest scale is a quarter of it.
+    factor = min(sqrt(max(area, 64**2) / (sides[0] * sides[1])), max(1, 128 / min(sides)))
+    fitted = tuple(max(32, 32 * round(side * factor / 32)) for side in sides)
+    return decoder(backbone, request.options.input[:2] if request.options.input else fitted, why)
+
+
 def _timed_backbone(
     found: DatasetInfo, sides: tuple[float, float], left: Callable[[], float]
 ) -> tuple[Pretrained, str]:
@@ -132,16 +167,18 @@ def _timed_backbone(
     return choice, "The largest that fits in the time, on this machine."
 
 
-def _width(shape: Shape, found: DatasetInfo, left: Callable[[], float] | None) -> int:
+def _width(
+    net: Callable[[int], str], shape: Shape, found: DatasetInfo, left: Callable[[], float] | None, task: Task
+) -> int:
     """The widest that leaves time for enough epochs."""
     seconds = left() - 2 * _STARTING_SECONDS if left else _USUAL_SECONDS
     speed = _MACS_A_SECOND * (_CORES_A_GPU if expects_gpu() else usable_cores())
     passes = _FEWEST_EPOCHS * next(iter(found.counts.values()))
     room = seconds * speed / passes - _MACS_A_POSITION * prod(shape[:-1])
-    widths = [width for width in _WIDTHS if left or width <= _USUAL_WIDTH]
-    return max(
-        (w for w in widths if check(from_scratch(shape, w, "")).require().macs <= room), default=widths[0]
-    )
+    widths = [
+        width for width in _WIDTHS if left or width <= (_USUAL_WIDTH // 2 if task.has_maps else _USUAL_WIDTH)
+    ]
+    return max((w for w in widths if check(net(w)).require().macs <= room), default=widths[0])
 
 
 def _timed_epochs(

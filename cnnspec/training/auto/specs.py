@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from cnnspec.shapes import Shape, format_shape
+from cnnspec.tasks.base import Task
 
 _KINDS = {2: "signals", 3: "pictures", 4: "volumes"}
 _WIDTHS = (1, 3, 6, 8, 8, 8)
@@ -14,7 +15,7 @@ class Pretrained(NamedTuple):
     side: int
     flips: bool = False
 
-    def text(self, why: str, takes_steps: bool) -> str:
+    def text(self, why: str, takes_steps: bool, task: Task) -> str:
         early = "".join(f"  branch {{ from stride{n}; pool global avg }}\n" for n in (16, 8, 4))
         return (
             f"input {self.side}x{self.side}x3  # {why}\n\n"
@@ -24,15 +25,15 @@ class Pretrained(NamedTuple):
             "concat {\n  branch { pool global avg }\n"
             f"{early}}}\n"
             + "batchnorm  # Steps of one size suit only features of one size.\n" * takes_steps
-            + "dense classes softmax\n"
+            + f"{task.ending}\n"
         ) + "\naugment { flip }  # There is time for each photo's mirror image.\n" * self.flips
 
 
-def from_scratch(shape: Shape, width: int, why: str) -> str:
+def from_scratch(shape: Shape, width: int, why: str, task: Task) -> str:
     """`width` is the first stage's."""
     top = f"input {format_shape(shape)}  # The data's own shape.\n\n# {why}\n"
     if len(shape) == 1:
-        return top + f"repeat 2 {{ dense {8 * width} bn relu; dropout 0.1 }}\ndense classes softmax\n"
+        return top + f"repeat 2 {{ dense {8 * width} bn relu; dropout 0.1 }}\n{task.ending}\n"
     sides, lines = list(shape[:-1]), list[str]()
     kernel, step = (7, 4) if len(sides) == 1 else (3, 2)
     # The last map keeps a few positions, so that each still sees only part of the sample.
@@ -45,7 +46,12 @@ def from_scratch(shape: Shape, width: int, why: str) -> str:
         residual = f"; residual {{ {conv} bn relu }}" if lines else ""
         lines.append(f"{conv} bias=false{pooling}; batchnorm; relu{residual}")
     top += "# Pooling early puts the work on small, wide maps, where it is quickest.\n"
-    return top + "\n".join(lines) + "\npool global avg\ndense classes softmax\n"
+    closing = (
+        "flatten  # A number may depend on where things are."
+        if task.name == "regression"
+        else "pool global avg"
+    )
+    return top + "\n".join(lines) + f"\n{closing}\n{task.ending}\n"
 
 
 def why_from_scratch(shape: Shape, is_tiny: bool) -> str:

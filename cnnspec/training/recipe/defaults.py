@@ -53,6 +53,11 @@ class Facts:
     has_fresh_layers: bool = True
     can_solve: bool = False
     """Whether all that trains is one dense layer after frozen ones."""
+    task: str = "classification"
+
+    @property
+    def has_maps(self) -> bool:
+        return self.task in ("segmentation", "image")
 
 
 def filled(settings: TrainSettings, defaults: TrainSettings) -> TrainSettings:
@@ -64,18 +69,21 @@ def complete(settings: TrainSettings, augment: Augment | None, facts: Facts) -> 
         plain = PLAIN if facts.suits_unit_scaling else replace(PLAIN, scaling="standard")
         plain = replace(plain, epochs=1) if settings.optimizer == RIDGE else plain
         return filled(settings, plain), augment or Augment()
-    if facts.start in ("frozen", "pretrained"):
+    if facts.start in ("frozen", "pretrained") and not facts.has_maps:
         return _for_transfer(settings, augment, facts)
-    epochs = settings.epochs or min(max(ceil(30_000 / facts.samples), 10), 50)
-    batch = settings.batch or _batch(facts.samples * epochs, facts.largest_batch)
+    # Each map holds many targets, so fewer samples make a batch, and a run.
+    passes, sizes = (6000, (4, 8, 16, 32)) if facts.has_maps else (30_000, (16, 32, 64, 128))
+    passes //= 2 if facts.start in ("frozen", "pretrained") else 1
+    epochs = settings.epochs or min(max(ceil(passes / facts.samples), 10), 50)
+    batch = settings.batch or _batch(facts.samples * epochs, sizes, facts.largest_batch)
     steps = epochs * ceil(facts.samples / batch)
     recipe = TrainSettings(
         epochs=epochs,
         batch=batch,
         optimizer=_optimizer(batch, steps),
         schedule=SCHEDULE,
-        tune_rate=0.25 if facts.start == "own" else None,
-        head_epochs=_head_epochs(facts) if facts.start == "own" else None,
+        tune_rate={"own": 0.25, "pretrained": 0.05}.get(facts.start),
+        head_epochs=_head_epochs(facts) if facts.start == "own" and not facts.has_maps else None,
         # Smoothing holds confidence down, so it is used only where calibration can undo that.
         label_smoothing=0.1 if facts.can_calibrate else 0.0,
         calibration="temperature" if facts.can_calibrate else None,
@@ -125,10 +133,10 @@ def _head_epochs(facts: Facts) -> int | None:
     return min(max(ceil(15_000 / facts.samples), 2), 50) if facts.has_fresh_layers else None
 
 
-def _batch(passes: int, largest: int) -> int:
+def _batch(passes: int, sizes: tuple[int, ...], largest: int) -> int:
     """Large batches are quicker, but a run needs some hundreds of steps to learn."""
-    fitting = [size for size in (16, 32, 64, 128) if passes / size >= _FEWEST_STEPS]
-    return min(max(fitting, default=16), largest)
+    fitting = [size for size in sizes if passes / size >= _FEWEST_STEPS]
+    return min(max(fitting, default=sizes[0]), largest)
 
 
 def _optimizer(batch: int, steps: int) -> Choice:

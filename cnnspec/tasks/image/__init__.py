@@ -1,0 +1,1 @@
+"""A picture, signal or volume to make of each sample."""
