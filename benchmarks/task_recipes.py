@@ -41,6 +41,7 @@ def cases():
     return {
         "regression, plain": (f"{PLAIN}; dense 32 relu; dense 2", (drawn, numbers), "r2"),
         "regression, batch norm": (f"{NORMED}; dense 2", (drawn, numbers), "r2"),
+        "regression, wide": ("conv 32 3 relu; pool max 2; dense 2", (drawn, numbers), "r2"),
         "tags, plain": (f"{PLAIN}; pool global max; dense classes sigmoid", (drawn, tags), "f1"),
         "tags, batch norm": (f"{NORMED}; pool global avg; dense classes sigmoid", (drawn, tags), "f1"),
         "masks, plain": (f"{plain_u}; conv classes 1 softmax", (drawn, masks), "miou"),

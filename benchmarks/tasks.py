@@ -1,6 +1,6 @@
 """Masks, tags and numbers with no spec, beside the peers. Whole processes, from empty caches.
 
-FOLDER holds `camvid`, `steel` and `flowers`. The numbers are the angles by which flower photos were turned.
+FOLDER holds `camvid`, `steel` and `houses`. The numbers are the angles by which photos of houses were turned.
 """
 
 import argparse
@@ -34,8 +34,8 @@ def tags(photos, work):
 def angles(photos, work):
     (work / "angles/images").mkdir(parents=True)
     rows, generator = [], np.random.default_rng(0)
-    for number, path in enumerate(sorted(photos.glob("flowers/train/*/*.jpg"))):
-        image, angle = Image.open(path).convert("RGB"), round(generator.uniform(-90, 90), 1)
+    for number, path in enumerate(sorted(photos.glob("houses/images/*.jpg"))[:1000]):
+        image, angle = Image.open(path).convert("RGB"), round(generator.uniform(-45, 45), 1)
         # No corner of the turned photo may show, or it would give the angle away.
         half, centre = min(image.size) / 2**1.5, np.array(image.size) / 2
         turned = image.rotate(angle, Image.Resampling.BICUBIC).crop((*(centre - half), *(centre + half)))

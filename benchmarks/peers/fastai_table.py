@@ -1,4 +1,7 @@
-"""fastai's usual lines on MobileNetV3, for tags or a number: `FOLDER TASK`, with `train.csv` and `test.csv`."""
+"""fastai's usual lines on MobileNetV3, for tags or a number: `FOLDER TASK`.
+
+The folder has `train.csv` and `test.csv`.
+"""
 
 import json
 import sys

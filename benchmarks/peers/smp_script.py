@@ -1,4 +1,4 @@
-"""A U-Net on MobileNetV3, by segmentation-models-pytorch: `FOLDER CLASSES`. Higher mask values are ignored."""
+"""A U-Net on MobileNetV3, by segmentation-models-pytorch: `FOLDER CLASSES`. The next value is ignored."""
 
 import json
 import sys

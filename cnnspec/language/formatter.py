@@ -12,7 +12,7 @@ from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, 
 _WIDTH = 100
 _INDENT = "  "
 # Their argument is a path or a column's heading, in which case and spelling matter.
-_VERBATIM = ("data", "group")
+_VERBATIM = ("data", "group", "target", "ignore")
 _ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 
 

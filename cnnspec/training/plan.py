@@ -231,6 +231,7 @@ def make_plan(
         has_fresh_layers=start.has_fresh_layers,
         can_solve=not task.has_maps and _can_solve(network, len(train)),
         task=task.name,
+        last_inputs=next((n.input_shape[-1] for n in reversed(network.layers) if n.macs), 0),
     )
     settings, augment = complete(asked, header.augment, facts)
     if (
@@ -286,8 +287,9 @@ def make_plan(
     full_scale = 1 / dataset.value_scale if has_white else spread.deviation.astype(np.float32)
     noise = tuple(np.atleast_1d(augment.noise * full_scale).tolist()) if augment.noise else ()
     task = task.for_training(Feeding(dataset, settings, scaling, noise))
-    validation, test = (split and task.as_scored(split) for split in (dataset.validation, dataset.test))
-    dataset = replace(dataset, validation=validation, test=test)
+    if task.has_maps:
+        validation, test = (split and task.as_scored(split) for split in (dataset.validation, dataset.test))
+        dataset = replace(dataset, validation=validation, test=test)
     return Plan(
         network,
         dataset,

@@ -9,7 +9,8 @@ from cnnspec.compiler.editing import fix
 from cnnspec.compiler.spec import Options
 from cnnspec.language.diagnostics import apply_edits
 from cnnspec.tasks.binding import augment_errors
-from cnnspec.tasks.classification.head import head_errors, head_of
+from cnnspec.tasks.classification.head import head_errors
+from cnnspec.tasks.classification.task import Classification
 
 ERRORS = """
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99
@@ -163,7 +164,7 @@ def test_what_does_not_suit_the_data(code, help, marked):
 )
 def test_heads(text, classes, head):
     network = cnnspec.parse(text)
-    assert not head_errors(network, classes) and head_of(network) == head
+    assert not head_errors(network, classes) and Classification(()).for_network(network).head == head
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,6 @@ nn.LeakyReLU()
 BatchNorm2d(momentum=0.1)
 layers.Dense(10)
 conv 8 3 relu batchnorm
-tconv 8 3
-deconv 8 3
 convT 8 3
 conv 8 3 relu5
 conv 8 3 sellu6

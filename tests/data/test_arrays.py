@@ -123,8 +123,7 @@ def test_what_cannot_be_fitted_is_refused(raw, shape):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"x": X, "y": np.ones((30, 3))}, "Multi-label"),
-        ({"x": X, "y": Y / 2}, "not a class"),
+        ({"x": X, "y": np.where(Y == 2, np.nan, Y / 2)}, r"y\[2\] is NaN"),
         ({"x": X, "y": Y[1:]}, "30 samples but `y` has 29"),
         ({"x": X, "y": Y * 0}, "only one class"),
         ({"x": X.astype(object), "y": Y}, "never unpickled"),

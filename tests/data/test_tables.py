@@ -154,8 +154,7 @@ def test_a_table_that_is_not_about_labels_leaves_class_folders_alone(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"file,label\n0.png,cat\n1.png,dog\n0.png,dog", "Multi-label"),
-        (b"file,cat,dog\n0.png,1,1\n1.png,0,1", "Multi-label"),
+        (b"file,label\n0.png,cat\n1.png,dog\n0.png,dog", "line 4 labels .* `--task multilabel`"),
         (b"file,a,b\n0.png,x,y\n1.png,x,y\n2.png,z,w", "heading `label`"),
         (b"file,label\nx.png,cat\ny.png,dog", "none of the files"),
         (b"file,label\n0.png,caf\xe9", "not UTF-8"),
@@ -170,7 +169,7 @@ def test_an_unusable_table_is_refused(tmp_path, content, message):
     write_folders(tmp_path, "images")
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(DataError, match=message):
-        survey(tmp_path / "a.csv")
+        loaded(tmp_path / "a.csv")
 
 
 def test_a_one_hot_class_may_be_named_like_a_group(tmp_path):

@@ -116,7 +116,9 @@ def twice(layer):
     ("make", "named"),
     [
         (
-            lambda: chain(layers.Conv2DTranspose(2, 3, name="up"), layers.GaussianNoise(0.1)),
+            lambda: chain(
+                layers.Conv2DTranspose(2, 3, dilation_rate=2, name="up"), layers.GaussianNoise(0.1)
+            ),
             "(?s)`up`.*GaussianNoise",
         ),
         (lambda: chain(layers.Lambda(lambda x: x)), "Lambda.*Python code"),

@@ -45,6 +45,7 @@ def test_each_code_has_an_entry_and_each_entry_a_code():
     )
     raisers = "Mistake|Diagnostic|unknown_word|_warning|_error|LimitPassed|__init__"
     codes = set(re.findall(rf'(?:{raisers})\(\s*"([a-z-]+)"', source)) | {"bad-data", "unreadable"}
+    codes |= set(re.findall(r'(?:_CODE|_ENDING|code: str) = "([a-z-]+)"', source))
     assert (
         set(re.findall(r"^### (\S+)$", (DOCS / "diagnostics.md").read_text("utf-8"), re.MULTILINE)) == codes
     )

@@ -68,7 +68,7 @@ def test_ten_thousand_classes_need_no_square_array():
     assert peak < len(labels) ** 2 / 2
     details = {"matrix": matrix, "drawn": MOST_DRAWN, "mistakes": [], "at_random": []}
     details |= {"explained": 0, "labels": LabelCheck(), "most_suspects": 0}
-    template = _environment.get_template(Classification.template).module
+    template = _environment.get_template(Classification(()).template).module
     sections = template.sections(scores, details, None, None, lambda *_: [])
     assert "weakest 100 of 10,000" in sections
 

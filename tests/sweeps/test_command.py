@@ -107,7 +107,9 @@ def test_text_stays_text():
     assert heading[:5] == ["rank", "variant", "a", "set_rank", "c"]
     assert (*cells[2:5], cells[-1]) == ("'=1+1", "<script>", "-1", "'@SUM(A1) <img src=x>")
     task = SimpleNamespace(card=SimpleNamespace(task=Classification(())))
-    run = SimpleNamespace(metrics={"samples": {"validation": 9}, "test_accuracy": None}, trained=task)
+    run = SimpleNamespace(
+        scores=None, metrics={"samples": {"validation": 9}, "test_accuracy": None}, trained=task
+    )
     page = sweep_page("<b>net", Sweep([good, bad], run, None), list(values))
     assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script", "<img", "<b>net"))
 

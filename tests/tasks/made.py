@@ -10,7 +10,7 @@ from cnnspec.training.plan import make_plan
 from cnnspec.training.request import Request
 
 SIDE = 16
-BODY = "conv 8 3 same bn relu; pool max 2; conv 8 3 same bn relu; pool max 2"
+BODY = "conv 12 3 relu"
 LOCAL = "conv 8 3 same relu"
 TINTS = np.array([[30, 30, 30], [200, 40, 40], [40, 200, 40], [40, 40, 200]])
 

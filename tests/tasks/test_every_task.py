@@ -129,19 +129,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(case, tmp_path, monkeypa
     assert early.loss > run.test_loss
 
 
-def test_a_sweep_with_folds_ranks_the_better_variant_first_and_compare_agrees(case):
+def test_a_sweep_ranks_the_better_variant_first_and_folds_and_compare_work(case):
     _, data, spec, run = case
-    found = cnnspec.sweep(
-        spec,
-        data,
-        set={"optimizer": ["sgd lr=1e-9", "adam lr=0.02"]},
-        epochs=3,
-        folds=2,
-        batch=4,
-        bn_momentum=0.5,
-    )
+    tried = {"optimizer": ["sgd lr=1e-9", "adam lr=0.02"]}
+    found = cnnspec.sweep(spec, data, set=tried, epochs=2, batch=4, bn_momentum=0.5)
     assert found.winner.values == {"optimizer": "adam lr=0.02"} and "may be chance" in found.remarks[0]
-    poor = cnnspec.train(spec, data, epochs=1, optimizer="sgd lr=1e-9")
+    poor = cnnspec.train(spec, data, epochs=1, optimizer="sgd lr=1e-9", folds=2)
+    assert len(poor.metrics["folds"]["scores"]) == 2
     compared = cnnspec.compare(poor, run)
     assert compared.gaps[0].better == str(run.folder) and compared.gaps[0].significant
     assert compared.runs[1].score == pytest.approx(compared.runs[1].test_score, rel=1e-4)

@@ -122,7 +122,7 @@ def test_rare_tags_reach_every_split(seed):
     tags = generator.random((200, 12)) < 0.3
     tags[:, 4:] = False
     for tag in range(4, 12):
-        tags[generator.choice(40, 3 + tag % 2, replace=False), tag] = True
+        tags[generator.choice(100, 3 + tag % 2, replace=False), tag] = True
     dataset = planned("dense classes sigmoid", (scenes(200)[0], tags), seed=seed).dataset
     assert all(split.targets.any(axis=0).all() for split in (dataset.train, dataset.validation, dataset.test))
 

@@ -280,6 +280,6 @@ class ImageToImage(MapTask):
         if scores := run.scores:
             details = {"galleries": scores.each.shown.galleries, "white": self.high if self.whites else None}
             if scores.baseline_kind == "input":
-                baseline = f"giving the input back{', resized' * self._is_enlarging},"
+                baseline = f"giving the {'resized ' * self._is_enlarging}input back"
         examples = [(index, "") for index in verdict.at_random(len(run.dataset.train), 11)]
         return verdict.findings(run, baseline, examples, details)

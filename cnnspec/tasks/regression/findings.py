@@ -16,7 +16,7 @@ _WEAK_R2 = 0.1
 
 
 def _in_words(values: Array) -> str:
-    return ", ".join(map(amount, values[:4].tolist())) + ", …" * (len(values) > 4)
+    return " · ".join(map(amount, values[:4].tolist())) + " …" * (len(values) > 4)
 
 
 def findings(run: RunSummary, columns: Sequence[str], deviation: Array) -> Findings:

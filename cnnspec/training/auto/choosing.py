@@ -113,7 +113,8 @@ def _largest_side(sides: tuple[float, float]) -> int:
 
 def _usual_backbone(found: DatasetInfo, sides: tuple[float, float]) -> tuple[Pretrained, str]:
     cores = usable_cores()
-    if expects_gpu() or cores >= 4 or sum(found.counts.values()) <= _FEW_PHOTOS:
+    is_few = sum(found.counts.values()) <= _FEW_PHOTOS and sqrt(sides[0] * sides[1]) >= 224
+    if expects_gpu() or cores >= 4 or is_few:
         side, why = 224, "The size that the backbone was trained at."
     else:
         side, why = 192 if cores > 1 else 160, "A little under the backbone's 224, since there are few cores."
@@ -178,7 +179,9 @@ def _width(
     widths = [
         width for width in _WIDTHS if left or width <= (_USUAL_WIDTH // 2 if task.has_maps else _USUAL_WIDTH)
     ]
-    return max((w for w in widths if check(net(w)).require().macs <= room), default=widths[0])
+    return max(
+        (w for w in widths if check(net(w), classes=task.units).require().macs <= room), default=widths[0]
+    )
 
 
 def _timed_epochs(

@@ -17,6 +17,10 @@ class Pretrained(NamedTuple):
 
     def text(self, why: str, takes_steps: bool, task: Task) -> str:
         early = "".join(f"  branch {{ from stride{n}; pool global avg }}\n" for n in (16, 8, 4))
+        if task.name == "regression":
+            step = max(1, self.side // 48)  # A grid of three by three.
+            grid = f"pool avg {max(1, self.side // 16 - 2 * step)} stride={step}"
+            early += f"  branch {{ from stride16; {grid}; flatten }}  # Where things are.\n"
         return (
             f"input {self.side}x{self.side}x3  # {why}\n\n"
             "# Pretrained features beat training from scratch on photos. Frozen, they are computed once.\n"

@@ -54,6 +54,8 @@ class Facts:
     can_solve: bool = False
     """Whether all that trains is one dense layer after frozen ones."""
     task: str = "classification"
+    last_inputs: int = 0
+    """How many values each output of the last layer with a kernel sums."""
 
     @property
     def has_maps(self) -> bool:
@@ -80,7 +82,7 @@ def complete(settings: TrainSettings, augment: Augment | None, facts: Facts) -> 
     recipe = TrainSettings(
         epochs=epochs,
         batch=batch,
-        optimizer=_optimizer(batch, steps),
+        optimizer=_optimizer(batch, steps, facts),
         schedule=SCHEDULE,
         tune_rate={"own": 0.25, "pretrained": 0.05}.get(facts.start),
         head_epochs=_head_epochs(facts) if facts.start == "own" and not facts.has_maps else None,
@@ -139,11 +141,15 @@ def _batch(passes: int, sizes: tuple[int, ...], largest: int) -> int:
     return min(max(fitting, default=sizes[0]), largest)
 
 
-def _optimizer(batch: int, steps: int) -> Choice:
+def _optimizer(batch: int, steps: int, facts: Facts) -> Choice:
     # Muon's steps have a fixed length, so noisier batches and longer runs both want shorter ones.
     rate = 0.04 * (min(batch, 512) / 128) ** 0.5 * min(_FEWEST_STEPS / steps, 1) ** 0.15
+    last = 0.01 if facts.task == "segmentation" else 0.003
+    if facts.task in ("regression", "multilabel"):
+        # Their outputs have further to go than a softmax's, though none may leap in one step.
+        rate, last = 2 * rate, float(f"{min(0.02, 100 / max(facts.last_inputs, 1)):.1g}")
     return Choice(
-        "muon", {"lr": float(f"{rate:.2g}"), "momentum": 0.85, "adam_lr": 0.003, "weight_decay": 0.02}
+        "muon", {"lr": float(f"{rate:.2g}"), "momentum": 0.85, "adam_lr": last, "weight_decay": 0.02}
     )
 
 
