@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cnnspec.arguments import explaining_arguments
 from cnnspec.errors import CnnspecError, DataError, Interrupted, RunError, UsageError
 
 if TYPE_CHECKING:
@@ -103,7 +104,8 @@ if not TYPE_CHECKING:
                 module = import_module(f"cnnspec.{_WITH_NUMPY[name]}")
         else:
             raise AttributeError(f"module 'cnnspec' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(module, name))
+        found = getattr(module, name)
+        return globals().setdefault(name, found if isinstance(found, type) else explaining_arguments(found))
 
     def __dir__() -> list[str]:
         return __all__

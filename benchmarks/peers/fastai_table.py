@@ -42,7 +42,8 @@ loaders = ImageDataLoaders.from_df(
     batch_tfms=changes,
     bs=32,
 )
-learner = vision_learner(loaders, "mobilenetv3_large_100.ra_in1k")
+limits = None if are_tags else (train[column].min() * 1.05, train[column].max() * 1.05)
+learner = vision_learner(loaders, "mobilenetv3_large_100.ra_in1k", y_range=limits)
 with learner.no_bar(), learner.no_logging():
     learner.fine_tune(3)
     outputs, targets = learner.get_preds(dl=loaders.test_dl(test, with_labels=True))

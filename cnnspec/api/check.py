@@ -8,7 +8,8 @@ from typing import Any
 from cnnspec.compiler.check import CheckResult, SpecLike, as_spec, check_spec, own_settings
 from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import parse_settings
-from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, read_options
+from cnnspec.compiler.spec import Options, ShapeLike, Spec, StrPath, names_a_file, read_options
+from cnnspec.errors import UsageError
 
 
 def check(
@@ -40,7 +41,18 @@ def check(
     >>> cnnspec.check("dense 3", data="digits").diagnostics[0].message
     'the network has 3 outputs, but the data has 10 classes'
     """
+    if isinstance(source, str) and names_a_file(source) and name == "<spec>":
+        # Text never opens a file, since a host program may pass its users' text.
+        raise UsageError(
+            f"{source!r} is a file's name, not a spec; pass `Path({source!r})`, or use `cnnspec.load`"
+        )
     spec, options = as_spec(source, folder, name), read_options(input, classes, set)
+    if isinstance(source, Network):
+        options = Options(
+            options.input or source.options.input,
+            options.classes or source.options.classes,
+            {**source.options.set, **options.set},
+        )
     stated = parse_settings(settings)
     return check_spec(spec, options) if data is None else check_with_data(spec, options, data, **stated)
 
@@ -127,7 +139,7 @@ def compile(spec: Network | str) -> Any:
     from cnnspec.artifacts.pretrained import pretrained_weights
     from cnnspec.compiler.lower import lower
 
-    program = lower(network := parse(spec) if isinstance(spec, str) else spec)
+    program = lower(network := spec if isinstance(spec, Network) else parse(spec))
     weights, _ = pretrained_weights(network)
     from cnnspec.runtime.build import assign, build_model
     from cnnspec.runtime.framework import freshly_seeded

@@ -55,6 +55,10 @@ class ModelCard:
     """With the two above, the rest of the `Scale`."""
     headings: tuple[str, ...] = ()
     origin: tuple[float, ...] = ()
+    layout: str = ""
+    """Of the colours in a row of pixels, if the training data had such rows."""
+    reading: dict[str, str] = field(default_factory=dict)
+    """What the user said of the data's `labels`, `sample` and `split`."""
     scaling: Scaling | None = None
     """What goes before the network; None if it rescales its input itself."""
     profile: Profile | None = None
@@ -95,6 +99,7 @@ class ModelCard:
             dimmest=encoding.scale.dimmest,
             headings=encoding.headings,
             origin=encoding.origin,
+            layout=encoding.colour_order,
             scaling=scaling,
             profile=Profile.of(np.concatenate([statistics(rows, encoding) for rows in profiled.chunks()])),
             data_fingerprint=dataset.fingerprint,
@@ -125,7 +130,9 @@ class ModelCard:
         """How data is to be read for this model."""
         own = self.task.settings
         target = own.get("target", ())
-        return Stated(self.task_name, target, own.get("ignore"), self.task.has_maps, is_trained=True)
+        return Stated(
+            self.task_name, target, own.get("ignore"), self.task.has_maps, **self.reading, is_trained=True
+        )
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -134,7 +141,14 @@ class ModelCard:
             peak, {Depth[name]: white for name, white in self.whites.items()}, self.whole, self.dimmest
         )
         shapes = self.input_shape, self.picture_shape or self.input_shape
-        return Encoding(*shapes, self.fit, scale, self.headings, self.origin)
+        return Encoding(
+            *shapes,
+            self.fit,
+            scale,
+            self.headings,
+            self.origin,
+            "interleaved" if self.format == 1 else self.layout,
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Without `seen`. What a deployer needs comes first."""

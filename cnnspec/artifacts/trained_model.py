@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cnnspec.arguments import kind_of
 from cnnspec.artifacts.card import ModelCard
 from cnnspec.artifacts.folder import MODEL, ONNX_MODEL, WEIGHTS, RunFolder
 from cnnspec.artifacts.keras_file import add_card, layer_weights, read_card
@@ -17,6 +18,7 @@ from cnnspec.artifacts.onnx_file import is_onnx, onnx_bytes, open_onnx
 from cnnspec.artifacts.weights import Weights, weights_to_bytes
 from cnnspec.compiler.additions import with_momentum, with_output_scaling, with_scaling
 from cnnspec.errors import ExportError, RunError, UsageError
+from cnnspec.file_kinds import foreign_kind
 from cnnspec.ir.program import Program
 from cnnspec.onnx_backend.session import Session
 from cnnspec.shapes import Shape
@@ -194,10 +196,17 @@ def open_model(run: Any) -> TrainedModel:
     if isinstance(trained := getattr(run, "trained", run), TrainedModel):
         return trained
     if not isinstance(run, str | os.PathLike):
-        raise UsageError(f"give a Run, a run folder, or a `.onnx` or `.keras` file, not {type(run).__name__}")
+        raise UsageError(f"give a Run, a run folder, or a `.onnx` or `.keras` file, not {kind_of(run)}")
     file = model_file(run)
     if file.suffix.lower() == ".tflite":
         raise UsageError(f"cnnspec does not run LiteRT files; give the run that {file} came from")
+    if kind := foreign_kind(file):
+        way_out = (
+            "to go on from its weights, use `cnnspec import` and `train --weights`"
+            if "HDF5" in kind[0] or "layers model" in kind[0]
+            else "give a run's folder, or its `.onnx` or `.keras` file"
+        )
+        raise RunError(f"{file} is {kind[0]}, and not the model of a run; {way_out}")
     if not is_onnx(file):
         return TrainedModel(read_card(file), file)
     card, session = open_onnx(file)

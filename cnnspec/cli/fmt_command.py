@@ -11,8 +11,9 @@ from cnnspec.cli.spec_arguments import (
     save_spec,
     spec_options,
 )
-from cnnspec.compiler.check import check
-from cnnspec.compiler.editing import annotated_text, format_text
+from cnnspec.compiler.check import check_spec
+from cnnspec.compiler.editing import annotated_text, format_spec, respelt
+from cnnspec.compiler.spec import read_options
 from cnnspec.drawing.terminal import print_diagnostics, write
 from cnnspec.language.diagnostics import SpecError
 from cnnspec.language.source import Source, UnreadableSpecError
@@ -43,11 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _format(name: str, arguments: argparse.Namespace) -> int:
     spec = open_spec(name)
-    source = spec.main.source
+    source, options = spec.main.source, read_options(**spec_options(arguments))
     if arguments.annotate:
-        text = annotated_text(check(spec, **spec_options(arguments)))
+        text = annotated_text(check_spec(spec.with_source(respelt(spec, options)), options))
     else:
-        text = format_text(source.text, source.name)
+        text = format_spec(spec, options)
     # A file keeps its kind of line ends, so that a Windows checkout passes `--check`.
     if source.text.partition("\n")[0].endswith("\r") and name != STANDARD_INPUT:
         text = text.replace("\n", "\r\n")

@@ -7,6 +7,7 @@ from typing import Any
 
 from cnnspec.compiler.check import as_spec
 from cnnspec.compiler.settings.forms import TRAIN_FORMS
+from cnnspec.compiler.settings.spellings import OTHER_FLAGS
 from cnnspec.compiler.spec import Spec, read_spec
 from cnnspec.errors import UsageError
 from cnnspec.files import replacing
@@ -58,12 +59,12 @@ def save_spec(name: str, source: Source) -> None:
         shutil.copymode(path, draft)
 
 
-READING_SETTINGS = ("task", "target", "ignore", "group", "value_range")
+READING_SETTINGS = ("task", "labels", "sample", "target", "ignore", "split", "group", "layout", "value_range")
 """Those that say how data is read."""
 
 
 def add_setting(parser: "argparse._ActionsContainer", name: str) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend"} if name == "target" else {}
-    parser.add_argument(
-        f"--{name.replace('_', '-')}", metavar="VALUE", help=TRAIN_FORMS[name].help, **several
-    )
+    names = [name, *(other for other, own in OTHER_FLAGS.items() if own == name and "_" in other)]
+    flags = [f"--{each.replace('_', '-')}" for each in names] + ["--batch_size"] * (name == "batch")
+    parser.add_argument(*flags, metavar="VALUE", help=TRAIN_FORMS[name].help, **several)

@@ -25,6 +25,9 @@ def add_train_options(parser: argparse.ArgumentParser) -> None:
     settings = parser.add_argument_group("settings", "as in `train { }`; a flag wins over the spec")
     for name in _SETTINGS:
         add_setting(settings, name)
+    settings.add_argument(
+        "--lr", "--learning-rate", metavar="VALUE", help="the optimizer's rate; Adam's if none is named"
+    )
     settings.add_argument("--augment", metavar="VALUE", help="as in `augment { }`: 'flip; shift 4'")
     parser.add_argument("--backend", choices=("tensorflow", "jax"), help="default: JAX if it sees a GPU")
     parser.add_argument(
@@ -33,7 +36,7 @@ def add_train_options(parser: argparse.ArgumentParser) -> None:
 
 
 def train_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in (*_SETTINGS, "augment")}
+    return {name: getattr(arguments, name) for name in (*_SETTINGS, "augment", "lr")}
 
 
 def run_options(arguments: argparse.Namespace, **more: Any) -> RunOptions:

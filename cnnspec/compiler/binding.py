@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from cnnspec.compiler.expressions.evaluate import Evaluator, constant_names, is_undefined, unknown_name
 from cnnspec.compiler.expressions.scope import UNKNOWN, Scope
-from cnnspec.compiler.fixes.keras_spellings import OPTION_HINTS, respell_option
 from cnnspec.ir.graph import Output
 from cnnspec.language.diagnostics import Fix, Mistake, Note
 from cnnspec.language.literals import write_value
@@ -17,6 +16,16 @@ from cnnspec.layers.values import BOOLEAN, Applied
 from cnnspec.text import quoted, quoted_list
 
 _MOST_ERRORS = 8
+_OPTION_HINTS = {
+    "input_shape": "put the shape on a line of its own, first: `input 32x32x3`",
+    "data_format": "channels always come last",
+    "ceil_mode": "remove it, and put `pad after=1` before the pool where a last window is cut off",
+    "axis": "it always works on the channels, which come last",
+    "kernel_regularizer": "write `l1=` or `l2=` with the strength",
+    "bias_regularizer": "write `bias_l1=` or `bias_l2=` with the strength",
+    "activity_regularizer": "write `activity_l1=` or `activity_l2=` with the strength",
+    "pad": "put a `pad` statement before this one",
+}
 
 
 class Bound(NamedTuple):
@@ -179,9 +188,9 @@ class Binder:
             return Mistake("unknown-word", f"`{word}` needs `=` and a value", help=help)
         message = f"{quoted(word)} means nothing to `{self.word}`"
         if word in ("batchnorm", "batch_norm") and "bn" in signature.flags:
-            # `bn` comes before the activation, wherever it is written.
-            fix = Fix.replace(span, "bn", certain="activation" not in self.values)
-            return Mistake("unknown-word", message, help="write `bn`", fixes=[fix])
+            fix = Fix.replace(span, "; batchnorm", certain=False)
+            help = "after the activation, write `; batchnorm`; `bn` would put it before"
+            return Mistake("unknown-word", message, help=help, fixes=[fix])
         known = [*signature.by_word, *signature.flags, *constant_names(self.scope)]
         error = unknown_word("unknown-word", message, span, known, self._form())
         if free and free.required and not any(self._is_word(fix.edits[0].text) for fix in error.fixes):
@@ -191,11 +200,8 @@ class Binder:
     def _unknown_option(self, option: Option) -> Mistake:
         key = option.key.text.lower()
         message = f"`{self.word}` has no option {quoted(option.key.text)}"
-        if (text := respell_option(option)) and text.split("=")[0] in self.signature.by_key:
-            fix = Fix.replace(option.span, text, certain=True)
-            return Mistake("unknown-option", message, option.key.span, help=fix.title, fixes=[fix])
-        if key in OPTION_HINTS:
-            return Mistake("unknown-option", message, option.key.span, help=OPTION_HINTS[key])
+        if key in _OPTION_HINTS:
+            return Mistake("unknown-option", message, option.key.span, help=_OPTION_HINTS[key])
         known = [p.spelling for p in self.signature.parameters]
         error = unknown_word("unknown-option", message, option.key.span, known, self._form())
         if error.fixes:

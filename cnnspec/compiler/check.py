@@ -7,20 +7,21 @@ from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cnnspec.arguments import WrongKindError, kind_of
 from cnnspec.compiler.expansion.expand import expand
 from cnnspec.compiler.expansion.walk import ASSUMED_CLASSES, StatementResult, Walk
 from cnnspec.compiler.expressions.scope import Symbols
 from cnnspec.compiler.file_size import onnx_size
-from cnnspec.compiler.lints import lint, lint_input
+from cnnspec.compiler.lints import channels_last, lint, lint_input
 from cnnspec.compiler.network import DEFAULT_BATCH, Network
 from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.compiler.spec import Options, Spec, StrPath, open_source, read_options, read_spec
 from cnnspec.ir.graph import Node
 from cnnspec.language.diagnostics import Diagnostic, SpecError
 from cnnspec.language.source import Source, Span
-from cnnspec.shapes import Shape
+from cnnspec.shapes import Shape, format_shape
 
-SpecLike = str | Source | Path | Spec
+SpecLike = str | Source | Path | Spec | Network
 """Text, text with a name, a file, or a spec that was already read."""
 
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
@@ -80,6 +81,12 @@ def as_spec(source: SpecLike, folder: StrPath | None = None, name: str = "<spec>
         return source
     if isinstance(source, Path):
         return read_spec(open_source(source), source.parent, confined=False)
+    if isinstance(source, Network):
+        return source.spec
+    if not isinstance(source, str | Source):
+        raise WrongKindError(
+            f"a spec is text, the Path of a file, or a checked network; not {kind_of(source)}"
+        )
     return read_spec(Source(source, name) if isinstance(source, str) else source, folder)
 
 
@@ -90,12 +97,26 @@ def check(
     return check_spec(as_spec(source, folder, name), read_options(**options))
 
 
+def _meant(shape: Shape) -> Shape | None:
+    return (*shape, 1) if len(shape) == 2 and shape[0] == shape[1] else channels_last(shape)
+
+
+def walked(spec: Spec, options: Options, *, blind: bool = False) -> Walk:
+    """`input 3x224x224` has its channels first, and `input 28x28` is grey, if the network builds only so."""
+    expand(walk := Walk(spec, options, blind=blind))
+    if walk.diagnostics and walk.input and walk.input_statement and (better := _meant(walk.input.shape)):
+        expand(other := Walk(spec, options, blind=blind, forced_input=better))
+        if not other.diagnostics:
+            other.respelt[other.places["input"][0]] = f"input {format_shape(better)}"
+            return other
+    return walk
+
+
 def read_header(
     source: SpecLike, *, folder: StrPath | None = None, name: str = "<spec>", **options: Any
 ) -> Header:
     """Takes the keywords of `check`. Raises SpecError only for mistakes that no data could mend."""
-    walk = Walk(as_spec(source, folder, name), read_options(**options), blind=True)
-    expand(walk)
+    walk = walked(as_spec(source, folder, name), read_options(**options), blind=True)
     if walk.diagnostics:
         raise SpecError(_errors(walk))
     return Header(*_settings(walk), walk.input.shape if walk.input else None, walk.spec)
@@ -103,14 +124,12 @@ def read_header(
 
 def own_settings(spec: Spec, options: Options) -> TrainSettings:
     """Those that can be read, whatever mistakes the spec has."""
-    expand(walk := Walk(spec, options, blind=True))
-    return _settings(walk)[0]
+    return _settings(walked(spec, options, blind=True))[0]
 
 
 def check_spec(spec: Spec, options: Options, *, try_fixes: bool = True) -> CheckResult:
     """Without `try_fixes`, a window that does not fit gets no help, which takes many more walks to find."""
-    walk = Walk(spec, options)
-    expand(walk)
+    walk = walked(spec, options)
     network, found = None, _errors(walk, try_fixes)
     if not found:
         if walk.input and walk.current and (layers := walk.graph.leading_to(walk.current)):

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cnnspec.compiler.check import CheckResult, check_spec
-from cnnspec.compiler.spec import Options, Spec
+from cnnspec.compiler.check import CheckResult, check_spec, walked
+from cnnspec.compiler.expansion.walk import Walk
+from cnnspec.compiler.spec import Options, Spec, read_spec
 from cnnspec.compiler.vocabulary import keywords
 from cnnspec.language.diagnostics import Diagnostic, Edit, apply_edits
 from cnnspec.language.formatter import format_source
@@ -83,9 +84,42 @@ def _errors(result: CheckResult) -> Counter[_Key]:
     return Counter(_key(error) for error in result.diagnostics if error.severity == "error")
 
 
+def respelt(spec: Spec, options: Options) -> Source:
+    """The main file in the language's own words, wherever it has another framework's."""
+    source = spec.main.source
+    walk = walked(spec, options)
+    texts, used = dict(walk.respelt), set(walk.symbols.references.values())
+    for span, text in walk.respelt.items():
+        name, start = walk.implied_names.get(span), walk.jumps.get(span)
+        texts[span] = (
+            f"from {start}; " * bool(start)
+            + text
+            + (f" as {name.text}" if name and name.span in used else "")
+        )
+    edits = [
+        Edit(span, text) for span, text in texts.items() if span.source is source and span not in walk.failed
+    ]
+    if not edits:
+        return source
+    edited = Source(apply_edits(source.text, edits), source.name)
+    return edited if _meaning(walked(spec.with_source(edited), options)) == _meaning(walk) else source
+
+
+def _meaning(walk: Walk) -> object:
+    layers = [
+        (node.layer.lower(node.input_shape) if len(node.inputs) == 1 else node.kind, node.inputs)
+        for node in walk.graph.nodes
+    ]
+    return layers, walk.settings.get("train") or {}, walk.settings.get("augment"), len(walk.diagnostics)
+
+
+def format_spec(spec: Spec, options: Options) -> str:
+    """The canonical form. Raises SpecError for a syntax error."""
+    return format_source(respelt(spec, options), keywords())
+
+
 def format_text(text: str, name: str = "<spec>") -> str:
-    """The canonical layout. Raises SpecError for a syntax error."""
-    return format_source(Source(text, name), keywords())
+    return format_spec(read_spec(Source(text, name)), Options())
 
 
 def annotated_text(result: CheckResult) -> str:

@@ -13,7 +13,7 @@ from cnnspec.language.source import Span
 from cnnspec.layers.convolution import Conv
 from cnnspec.layers.elementwise import Rescale
 from cnnspec.layers.linear import Dense, Linear
-from cnnspec.shapes import format_shape
+from cnnspec.shapes import Shape, format_shape
 
 Readers = Mapping[str, list[Node]]
 """For each node's name, the nodes that take its output."""
@@ -37,7 +37,12 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
     for node in network.layers:
         for name in node.inputs:
             readers[name].append(node)
-    found = [*lint_input(walk), *_unused_names(walk), *_unused_branches(walk, nodes)]
+    found = [
+        *lint_input(walk),
+        *_unused_names(walk),
+        *_unused_branches(walk, nodes),
+        *_ignored(walk, network),
+    ]
     for node in network.layers:
         if node.pretrained:
             continue
@@ -56,20 +61,38 @@ def lint(walk: Walk, network: Network) -> list[Diagnostic]:
     return sorted(once.values(), key=lambda warning: (warning.file, warning.span.start))
 
 
-def lint_input(walk: Walk) -> Iterator[Diagnostic]:
-    if not walk.input or len(shape := walk.input.shape) < 3:
-        return
+def channels_last(shape: Shape) -> Shape | None:
+    """If it looks as if its channels came first."""
     first, *sides = shape
-    if first in (1, 3) and min(sides) > 4 and (sides[-1] == sides[-2] or sides[-1] >= 28):
-        better, span = format_shape((*sides, first)), walk.input_statement
-        fixes = [Fix.replace(span, better, certain=False)] if span else []
+    is_likely = (
+        len(sides) > 1 and first in (1, 3) and min(sides) > 4 and (sides[-1] == sides[-2] or sides[-1] >= 28)
+    )
+    return (*sides, first) if is_likely else None
+
+
+def lint_input(walk: Walk) -> Iterator[Diagnostic]:
+    shape, span = walk.input.shape if walk.input else (0,), walk.input_statement
+    if better := walk.forced_input or channels_last(shape):
+        fixes = [Fix.replace(span, format_shape(better), certain=bool(walk.forced_input))] if span else []
         message = f"{format_shape(shape)} is a {format_shape(shape[:-1])} map with {shape[-1]} channels"
+        if walk.forced_input:
+            message = f"this is read as {format_shape(better)}, since the network builds only so"
         at = span or Span(walk.spec.main.source, 0, 0)
-        yield _warning("channels-first", message, at, f"channels come last: write `{better}`", *fixes)
+        yield _warning(
+            "channels-first", message, at, f"channels come last: write `{format_shape(better)}`", *fixes
+        )
+
+
+def _ignored(walk: Walk, network: Network) -> Iterator[Diagnostic]:
+    for statement, is_usual in walk.ignored:
+        if not is_usual or (prod(network.output_shape[:-1]) > 1):
+            message = f"`{statement.keyword.rstrip(':')}` has no effect"
+            help = "remove it: the loss and the metrics follow from the data and the last layer"
+            yield _warning("no-effect", message, statement.header, help)
 
 
 def _unused_names(walk: Walk) -> Iterator[Diagnostic]:
-    used = set(walk.symbols.references.values())
+    used = {*walk.symbols.references.values(), *(name.span for name in walk.implied_names.values())}
     main = walk.spec.main.source
     # A name that is given again, as at the end of a loop's body, counts as one name.
     outputs = {span.text for span in used if walk.symbols.definitions.get(span) == "output"}

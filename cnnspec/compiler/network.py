@@ -16,6 +16,9 @@ from cnnspec.shapes import format_shape
 
 DEFAULT_BATCH = 32
 
+LOOSE = "loose settings"
+"""Among a network's places, the settings that stand outside `train { }` and `augment { }`."""
+
 
 class BackboneUse(NamedTuple):
     """One `backbone` statement, as it ran."""

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 
 from cnnspec.backbones.hub import local_path
 from cnnspec.compiler.check import read_header
-from cnnspec.compiler.network import BackboneUse, Network
+from cnnspec.compiler.network import LOOSE, BackboneUse, Network
 from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import Augment, TrainSettings
 from cnnspec.language.diagnostics import Edit, apply_edits
@@ -14,7 +14,7 @@ from cnnspec.language.formatter import format_source
 from cnnspec.language.literals import write_value
 from cnnspec.language.parser import parse_source
 from cnnspec.language.source import Source, Span
-from cnnspec.language.syntax import Constant, Option, ParsedFile, Statement, every_statement
+from cnnspec.language.syntax import Constant, Option, ParsedFile, Statement, as_let, every_statement
 from cnnspec.shapes import format_shape
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w/.)])(~?/[\w.]|[A-Za-z]:[\\/][\w.]|\\\\\w)")
@@ -23,6 +23,7 @@ _ABSOLUTE_PATH = re.compile(r"(?<![\w/.)])(~?/[\w.]|[A-Za-z]:[\\/][\w.]|\\\\\w)"
 def resolved_text(network: Network, train: TrainSettings, augment: Augment | None) -> str:
     """The spec with `use` inlined, `--set` applied, input and classes fixed, and the given settings."""
     dropped = [statement.span for statement in network.spec.statements if _is_replaced(statement)]
+    dropped += network.places.get(LOOSE, ())
     text = _file_text(network, network.spec.main, dropped)
     if "input" not in network.places:
         text = f"input {format_shape(network.input_shape)}\n{text}"
@@ -41,9 +42,9 @@ def _file_text(network: Network, file: ParsedFile, dropped: list[Span]) -> str:
     edits = [Edit(span, str(network.classes)) for span in classes]
     for use in {use.span: use for use in network.backbones if use.span.source is file.source}.values():
         edits += _backbone_edits(network, use)
-    for statement in file.statements:
+    for statement in map(as_let, file.statements):
         first = statement.arguments[0] if statement.arguments else None
-        if _is_replaced(statement):
+        if statement.span in dropped:
             edits.append(Edit(statement.span, ""))
         elif statement.keyword == "use":
             used = network.spec.used[statement.span]

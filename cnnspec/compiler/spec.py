@@ -177,3 +177,7 @@ def _file_name(statement: Statement) -> tuple[str, Span]:
         fix = Fix.replace(argument.span, f'"{argument.span.text}"', certain=True)
         raise Mistake("syntax", "a file name goes in quotes", argument.span, help=help, fixes=[fix])
     return argument.value, argument.span
+
+
+def names_a_file(text: str) -> bool:
+    return text.lower().endswith(".cnn") and "\n" not in text and "#" not in text

@@ -73,6 +73,7 @@ def load(
     seed: int = 0,
     group: str | None = None,
     value_range: float | None = None,
+    layout: str | None = None,
     raw: bool = False,
     encoding: Encoding | None = None,
     format_1: bool = False,
@@ -92,7 +93,7 @@ def load(
     classes = targets.classes
     is_new = encoding is None
     if encoding is None:
-        encoding = encoding_for(survey, tuple(shape), fit)
+        encoding = encoding_for(survey, tuple(shape), fit, "interleaved" if format_1 else layout)
         encoding = replace(encoding, origin=()) if raw or format_1 else encoding
         encoding = replace(encoding, headings=()) if format_1 else encoding
     decoded = decode(survey, encoding, targets, progress, settle_scale=is_new, value_range=value_range)

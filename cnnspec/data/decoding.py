@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cnnspec.data.encoding.arrays import Encoding, origin_of, store_array
+from cnnspec.data.encoding.colour_order import order_of
 from cnnspec.data.encoding.headings import by_heading, model_order
 from cnnspec.data.encoding.scale import Scale
 from cnnspec.data.images.cache import store_images
@@ -18,7 +19,7 @@ from cnnspec.data.splits.split import Split
 from cnnspec.data.storage import Stored
 from cnnspec.data.values import Depth, fits_bytes, measure
 from cnnspec.errors import DataError, UsageError
-from cnnspec.shapes import Shape
+from cnnspec.shapes import Shape, format_shape
 from cnnspec.text import counted, listed, with_reasons
 
 _NAMED_FILES = 20
@@ -34,15 +35,24 @@ class Decoded:
     notes: tuple[str, ...]
 
 
-def encoding_for(survey: DatasetInfo, shape: Shape, fit: Fit) -> Encoding:
+def encoding_for(survey: DatasetInfo, shape: Shape, fit: Fit, colour_order: str | None = None) -> Encoding:
     """How this data becomes an input of `shape`. Its scale is settled as it is decoded."""
     if fit not in FIT_VERBS:
         raise UsageError(f"fit is one of {', '.join(FIT_VERBS)}, not {fit!r}")
     first = next(iter(survey.samples.values()))
     if isinstance(first, ImageFiles):
-        is_picture = len(shape) == 3 and shape[-1] in (1, 3, 4)
+        is_picture = len(shape) == 3 and shape[-1] in (1, 3, 4) and survey.shape[-1] in (1, 3)
+        if survey.shape[-1] == 4 and len(shape) == 3 and shape[-1] != 4:
+            raise DataError(
+                f"the images have 4 bands, so the network needs `input {format_shape((*shape[:2], 4))}`"
+            )
         return Encoding(shape, shape if is_picture else fitted_shape(survey.shape, shape), fit)
     encoding = Encoding(shape, fitted_shape(layout_of(first.shape, shape).shape, shape), fit)
+    if encoding.layout(first).is_row:
+        ordered, _ = by_heading(first, model_order(first.headings))
+        encoding = replace(
+            encoding, colour_order=colour_order or order_of(ordered, encoding.layout(first).shape)[0]
+        )
     layout = encoding.layout(first)
     origin = origin_of(first, layout) if layout.shape[-1] == encoding.picture_shape[-1] else ()
     return replace(encoding, headings=model_order(first.headings), origin=origin)

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +28,7 @@ from cnnspec.data.samples import (
     SplitName,
     TargetSource,
 )
-from cnnspec.data.stated import UNSTATED, Stated
+from cnnspec.data.stated import FOLDERS, UNSTATED, Stated
 from cnnspec.errors import DataError
 from cnnspec.shapes import Shape
 from cnnspec.text import counted
@@ -66,6 +67,7 @@ class DatasetInfo:
     source: TargetSource = "arrays"
     doubt: str = ""
     stated: Stated = UNSTATED
+    reading: Mapping[str, str] = field(default_factory=dict)
     surveys: dict[str, Any] = field(default_factory=dict)
     """What tasks have found out by reading all the targets, which they do once."""
 
@@ -105,25 +107,35 @@ def find(source: Any, download: Download | None = None, stated: Stated = UNSTATE
     raise DataError(f"there is no file, folder or data set called `{source}`; {hint}")
 
 
+def _find_for_model(source: Any, download: Download | None, stated: Stated) -> tuple[str, RawDataset]:
+    """Other data may lack the files and columns that were named for the training data."""
+    plain = replace(stated, labels=None, sample=None, split=None)
+    for each in dict.fromkeys([stated, plain]):
+        try:
+            return find(source, download, each)
+        except NoColumnError as error:
+            lacking = error
+    # One column of labels may have another heading, but other numbers are not the ones that it learned.
+    if len(stated.target) == 1:
+        with suppress(DataError):
+            name, found = find(source, download, replace(plain, target=()))
+            if stated.task != "regression" or not any(part.headings for part in found.parts.values()):
+                return name, found
+    raise lacking
+
+
 def survey(source: Any, stated: Stated = UNSTATED, *, download: Download | None = None) -> DatasetInfo:
     """Looks at a named set, a path, or arrays.
 
     Arrays are `(x, y)`, `((x_train, y_train), (x_test, y_test))`, or a dict with Keras's keys.
     """
-    try:
-        name, found = find(source, download, stated)
-    except NoColumnError as lacking:
-        # A model's one column may have another heading here, if nothing else could be meant.
-        if not stated.is_trained or len(stated.target) > 1:
-            raise
-        try:
-            name, found = find(source, download, replace(stated, target=()))
-        except DataError:
-            raise lacking from None
-        if stated.task == "regression" and any(part.headings for part in found.parts.values()):
-            raise
+    name, found = (
+        _find_for_model(source, download, stated) if stated.is_trained else find(source, download, stated)
+    )
     if stated.target and not stated.is_trained and found.source not in ("table", "masks", "pairs"):
         raise DataError(f"`target` names columns, but {name} has no table of labels")
+    if stated.labels not in (None, FOLDERS) and not stated.is_trained and found.source == "arrays":
+        raise DataError(f"`labels` names a file beside images, but {name} has arrays")
     notes, has_maps = list(found.notes), any(part.maps for part in found.parts.values())
     splits: dict[SplitName, RawSplit] = {}
     for split in SPLITS:
@@ -140,7 +152,9 @@ def survey(source: Any, stated: Stated = UNSTATED, *, download: Download | None 
     if not splits:
         raise NoLabelsError(found.doubt or " ".join([f"{name} has no labelled samples.", *found.notes]))
     named = CLASS_NAMES.get(name, ())
-    return DatasetInfo(name, splits, named, tuple(notes), found.missing, found.source, found.doubt, stated)
+    return DatasetInfo(
+        name, splits, named, tuple(notes), found.missing, found.source, found.doubt, stated, found.reading
+    )
 
 
 def map_targets(

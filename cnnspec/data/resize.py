@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -28,8 +28,13 @@ class Layout:
 
     shape: Shape
     channels_first: bool = False
+    is_planar: bool = False
+    is_row: bool = field(default=False, compare=False)
+    """Whether a colour picture comes as one row of values, in which the colours may lie in planes."""
 
     def arrange(self, rows: Array) -> Array:
+        if self.is_planar:
+            return np.moveaxis(rows.reshape(-1, self.shape[-1], *self.shape[:-1]), 1, -1)
         return (np.moveaxis(rows, 1, -1) if self.channels_first else rows).reshape(-1, *self.shape)
 
 

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -47,6 +47,11 @@ def split_named(name: str) -> SplitName | None:
     return None
 
 
+def split_in_path(path: PurePath) -> SplitName | None:
+    """By the file's name, or else by its nearest folder's."""
+    return next(filter(None, map(split_named, reversed(path.parts))), None)
+
+
 def rows_per_chunk(shape: Shape, item_size: int = 1) -> int:
     return max(1, CHUNK_BYTES // max(1, math.prod(shape) * item_size))
 
@@ -82,6 +87,8 @@ class ArraySamples:
     """For the rows of a table, the heading of each value's column."""
     channels_last: bool = False
     """Whether that is known, as it is of an image, so that the layout need not be guessed."""
+    is_table: bool = False
+    """Then the shape only follows from the number of values in a row."""
 
     def __post_init__(self) -> None:
         if self.dtype.kind == "O":
@@ -165,11 +172,58 @@ class RawSplit:
     def has_targets(self) -> bool:
         return self.labels is not None or self.maps is not None
 
+    def subset(self, rows: Sequence[int]) -> "RawSplit":
+        """Of image files."""
+
+        def chosen(files: Any) -> Any:
+            return files and ImageFiles(files.root, [files.names[row] for row in rows])
+
+        return replace(
+            self,
+            samples=chosen(self.samples),
+            labels=None if self.labels is None else self.labels[list(rows)],
+            columns={heading: [cells[row] for row in rows] for heading, cells in self.columns.items()},
+            lines=[self.lines[row] for row in rows] if self.lines else (),
+            maps=chosen(self.maps),
+        )
+
+    def joined(self, other: "RawSplit") -> "RawSplit":
+        """Of image files with one root, and targets of one kind."""
+
+        def both(first: Any, second: Any) -> Any:
+            return first and ImageFiles(first.root, [*first.names, *second.names])
+
+        def column(heading: str) -> list[str]:
+            return [
+                cell for own in (self, other) for cell in own.columns.get(heading, [""] * len(own.samples))
+            ]
+
+        is_one_file = self.labels_origin == other.labels_origin
+        return replace(
+            self,
+            samples=both(self.samples, other.samples),
+            labels=None if self.labels is None else np.concatenate([self.labels, np.asarray(other.labels)]),
+            columns={heading: column(heading) for heading in {**self.columns, **other.columns}},
+            labels_origin=self.labels_origin if is_one_file else "the labels",
+            lines=[*self.lines, *other.lines] if is_one_file else (),
+            against_classes=self.against_classes or other.against_classes,
+            maps=both(self.maps, other.maps),
+        )
+
     def place(self, index: int) -> str:
         """Where a sample's label is written."""
         if self.lines:
             return f"{self.labels_origin}, line {self.lines[index]}"
         return f"{self.labels_origin}[{index}]"
+
+    def target_in_words(self, index: int) -> str:
+        if self.maps:
+            return self.maps.name(index)
+        return (
+            ""
+            if self.labels is None
+            else ", ".join(map(str, self.labels[index : index + 1].ravel()[:8].tolist()))
+        )
 
 
 @dataclass(frozen=True)
@@ -183,3 +237,5 @@ class RawDataset:
     source: TargetSource = "arrays"
     doubt: str = ""
     """Why there are no labels; or, beside several columns of them, why they may not all be meant."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """Where each `sample`, its `target` and its `split` come from, in words."""

@@ -13,12 +13,19 @@ class Stated:
     ignore: str | None = None
     wants_maps: bool = False
     """Whether the network ends in a map. Then samples need no labels, and `noisy/` pairs with `clean/`."""
+    labels: str | None = None
+    """The file that has them, or `folders`."""
+    sample: str | None = None
+    split: str | None = None
+    """With `sample`, a column's heading."""
     is_trained: bool = False
     """Whether a model says so. Then other data may keep its targets in any other way."""
 
     @classmethod
     def of(cls, settings: TrainSettings) -> "Stated":
-        return cls(settings.task, settings.target or (), settings.ignore, settings.task == "image")
+        targets = (settings.task, settings.target or (), settings.ignore, settings.task == "image")
+        return cls(*targets, settings.labels, settings.sample, settings.split)
 
 
+NO_SPLIT, FOLDERS = "none", "folders"
 UNSTATED = Stated()

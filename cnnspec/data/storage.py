@@ -107,11 +107,22 @@ def room_for(size: int) -> Path:
 
 def forget_unused(folder: Path) -> None:
     # The folder may be one that the user chose, so only names of our own making are touched.
-    for prefix, suffix in (("", "pixels"), ("", "pairs"), ("", "features"), (f"{PARTIAL}cache-", "pixels")):
+    for prefix, suffix in (
+        ("", "pixels"),
+        ("", "pairs"),
+        ("", "features"),
+        ("", "unpacked"),
+        (f"{PARTIAL}cache-", "pixels"),
+        (f"{PARTIAL}cache-", "unpacked"),
+    ):
         for path in folder.glob(f"{prefix}{'[0-9a-f]' * 32}.{suffix}"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                    path.unlink()
+                    _remove(path)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def keep_rows(chunks: Iterable[Array], count: int, shape: Shape, dtype: np.dtype[Any]) -> Rows:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from cnnspec.errors import CnnspecError, UsageError
+from cnnspec.file_kinds import foreign_kind
 from cnnspec.text import printable
 
 MAX_BYTES = 32 << 20
@@ -74,12 +75,16 @@ def _from_file(path: Path) -> dict[str, Any]:
         start = stream.peek(4)
         if start.startswith(ZIP_START):
             return _from_archive(path)
+        if (kind := foreign_kind(path)) and not start.lstrip().startswith((HDF5_START, b"{", b"\xef")):
+            raise ModelError(f"{path} is {kind[0]}, and not a Keras model")
         return _from_hdf5(path) if start.startswith(HDF5_START) else read_json(stream, str(path))
 
 
 def _from_archive(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         if "config.json" not in archive.namelist():
+            if kind := foreign_kind(path):
+                raise ModelError(f"{path} is {kind[0]}, and not a Keras model")
             raise NoArchitecture(path)
         with archive.open("config.json") as member:
             saved = read_json(member, str(path))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from cnnspec.data.containers.archives import is_archive, unpacked_archive
 from cnnspec.data.encoding.arrays import Encoding, arranged_chunks
 from cnnspec.data.encoding.headings import by_heading
 from cnnspec.data.encoding.profile import Profile, statistics
@@ -157,6 +158,8 @@ def _at_path(written: str, encoding: Encoding) -> str | Samples:
         return str(path) if written.startswith("~") else written
     if path.suffix.lower() == ".npy" and _is_one_sample(find(path)[1].parts["train"].samples, encoding):
         return _of_array(np.load(path, allow_pickle=False), encoding, None, written)
+    if is_archive(path.name) and (listing := list_folder(folder := unpacked_archive(path))).image_count:
+        return ImageFiles(folder, listing.all_images())
     parts = find(written)[1].parts
     samples = (parts.get("test") or next(iter(parts.values()))).samples
     if isinstance(samples, ImageFiles):
@@ -174,6 +177,10 @@ def _of_array(item: Any, encoding: Encoding, index: int | None, name: str = "") 
 def _of_image(image: Image.Image, encoding: Encoding, index: int | None) -> Samples:
     name = getattr(image, "filename", "") or f"image[{index or 0}]"
     encoding.require_image_input()
+    if encoding.picture_shape[-1] not in (1, 3, 4):
+        raise DataError(
+            f"the model takes {encoding.picture_shape[-1]} bands, which no Pillow image has; pass its path"
+        )
     try:
         if (file := getattr(image, "fp", None)) and has_deep_colour(image):
             pixels = deep_colour_pixels(file)

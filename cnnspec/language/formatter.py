@@ -12,7 +12,7 @@ from cnnspec.language.syntax import Argument, Constant, Group, Name, Operation, 
 _WIDTH = 100
 _INDENT = "  "
 # Their argument is a path or a column's heading, in which case and spelling matter.
-_VERBATIM = ("data", "group", "target", "ignore")
+_VERBATIM = ("data", "group", "target", "ignore", "labels", "sample", "split")
 _ANNOTATION = re.compile(r"# → ([\dx, …]+)$")
 
 
@@ -154,7 +154,8 @@ class _Layout:
             return f"{self._word(argument.key.text)}={self._argument(argument.value)}"
         if isinstance(argument, Group):
             callee = self._word(argument.callee.text) if argument.callee else ""
-            return f"{callee}({', '.join(map(self._argument, argument.items))})"
+            opening, closing = ("[", "]") if argument.span.text.startswith("[") else ("(", ")")
+            return f"{callee}{opening}{', '.join(map(self._argument, argument.items))}{closing}"
         if isinstance(argument, Operation):
             first, *others = map(self._argument, argument.operands)
             if not others:

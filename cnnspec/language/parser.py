@@ -15,6 +15,7 @@ from cnnspec.language.syntax import Argument, Group, Name, Operation, Option, Pa
 from cnnspec.text import quoted
 
 _STATEMENT_END = re.compile(r"[\n;{}#]")
+_SEQUENTIAL = re.compile(r"(?m)^[ \t]*([\w.]+ ?= ?)?([\w.]+\.)?Sequential\((?!\))(\s*\[)?")
 _SEPARATORS = frozenset({"_END", "_COMMENT", "OPEN_BRACE", "CLOSE_BRACE"})
 
 
@@ -103,7 +104,7 @@ class _Reading:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.text = source.text + "\n"
+        self.text = _without_sequential(source.text + "\n")
         self.parser: Any = _lark().parse_interactive(self.text)
         self.comments: list[Span] = []
         self.diagnostics: list[Diagnostic] = []
@@ -208,6 +209,25 @@ class _Reading:
             message = f"{quoted(found)} does not belong here"
             help = "arithmetic looks like `(2 * width)`, an option like `stride=2`"
         return Diagnostic("syntax", message, span, help)
+
+
+def _without_sequential(text: str) -> str:
+    """Blanks `Sequential([` and its `])`, and ends a statement at each comma between its layers."""
+    opening = _SEQUENTIAL.search(text, 0, MAX_CHARACTERS)
+    if not opening or re.search(r"\b(block|def|let)\s+Sequential\b", text):
+        return text
+    signs, depth, edits = re.compile(r"#.*|\"[^\"\n]*\"|'[^'\n]*'|[][(),]"), 0, []
+    for sign in signs.finditer(text, opening.end()):
+        depth += (sign[0] in "([") - (sign[0] in ")]")
+        if depth < 0 or (depth == 0 and sign[0] == ","):
+            edits.append(sign.start())
+        if depth < 0 and sign[0] == ")":
+            characters = list(text)
+            characters[opening.start() : opening.end()] = re.sub(".", " ", opening[0])
+            for at in edits:
+                characters[at] = ";"
+            return "".join(characters)
+    return text
 
 
 def _indent(span: Span) -> int:

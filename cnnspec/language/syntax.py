@@ -67,6 +67,14 @@ class Statement(NamedTuple):
         return self.head.text.lower() if self.head else ""
 
 
+def as_let(statement: Statement) -> Statement:
+    """`name = value` as if `let` stood before it; any other statement as it is."""
+    if statement.form != "assignment" or len(statement.arguments) != 1 or not statement.head:
+        return statement
+    option = Option(statement.head, statement.arguments[0], statement.header)
+    return statement._replace(head=statement.head._replace(text="let"), arguments=(option,), form="plain")
+
+
 def every_statement(statements: Iterable[Statement]) -> Iterator[Statement]:
     """With those in their bodies."""
     for statement in statements:

@@ -13,23 +13,18 @@ from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
 from cnnspec.layers.parameters import argument, option
-from cnnspec.layers.shaping import Pad
-from cnnspec.layers.values import COUNT, NUMBER, SIZE, ValueType, choice, size
-from cnnspec.layers.windows import dilated, slide
+from cnnspec.layers.shaping import Crop, Pad
+from cnnspec.layers.values import COUNT, NUMBER, SIZE, size
+from cnnspec.layers.windows import dilated, padding_type, slide
 from cnnspec.shapes import Shape, format_shape
-
-_NAMED, _AMOUNT = choice("valid", "same", "full"), size(0, "")
-_PADDING = ValueType(
-    "`valid`, `same`, `full`, or the zeros on each side",
-    lambda value: _NAMED.convert(value) or _AMOUNT.convert(value),
-    _NAMED.words,
-)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Convolution(Linear):
     kernel: Shape = argument(SIZE, "the window; one number stands for every axis", aliases=("kernel_size",))
-    padding: str | Shape = argument(_PADDING, "`full` pads by the kernel less one; `padding=1` by 1", "valid")
+    padding: str | Shape = argument(
+        padding_type("valid", "same", "full"), "`full` pads by the kernel less one; `padding=1` by 1", "valid"
+    )
     stride: Shape = option(SIZE, "the window's step", (1,), aliases=("strides",))
     dilation: Shape = option(SIZE, "the gap between the kernel's taps", (1,), aliases=("dilation_rate",))
 
@@ -251,14 +246,18 @@ class TransposedConv(Convolution):
     leading = ("filters",)
     examples = (
         "input 4x4x8; tconv 4 2x2 relu stride=2; tconv 3 3x3 same bn relu stride=2; tconv 2 3x1",
+        "input 4x4x2; tconv 2 4 bn relu stride=2 padding=1; tconv 2 3 stride=2 padding=1 output_padding=1",
         "input 20x4; tconv 2 5 same stride=4; tconv 2 2 stride=3",
         "input 3x3x3x2; tconv 4 2x2x2 stride=1x2x2",
     )
 
     filters: int = argument(COUNT, "outgoing channels")
-    padding: str = argument(
-        choice("valid", "same"), "with `same`, each side grows by exactly the stride", "valid"
+    padding: str | Shape = argument(
+        padding_type("valid", "same"),
+        "`same` gives exactly the stride times each side; `padding=1` cuts 1 off",
+        "valid",
     )
+    output_padding: Shape = option(size(0, "a size"), "how much less `padding=N` cuts off the end", (0,))
     stride: Shape = option(SIZE, "how far apart the windows of neighbours lie", (1,), aliases=("strides",))
 
     @classmethod
@@ -280,7 +279,32 @@ class TransposedConv(Convolution):
     def out_channels(self, channels: int) -> int:
         return self.filters
 
+    def _crop(self, shape: Shape) -> Crop | None:
+        """What a `padding` in numbers takes from the whole output, as in PyTorch."""
+        kernel, stride, _ = self.geometry(shape)
+        extras = per_axis(self.output_padding, shape, "output_padding")
+        if isinstance(self.padding, str) and not any(extras):
+            return None
+        margins = (
+            (0,) * len(kernel) if isinstance(self.padding, str) else per_axis(self.padding, shape, "padding")
+        )
+        cuts = tuple(
+            (margin, margin + max(s - k, 0) - extra)
+            for margin, extra, k, s in zip(margins, extras, kernel, stride, strict=True)
+        )
+        if self.padding == "same" or min(after for _, after in cuts) < 0:
+            message = "`output_padding` needs a `padding=N` that is at least as large"
+            raise Mistake("bad-value", message, help="or write `same` for both", argument="output_padding")
+        return Crop(amount=cuts) if any(map(any, cuts)) else None
+
     def mapped_shape(self, shape: Shape) -> Shape:
+        crop, whole = self._crop(shape), self._whole_shape(shape)
+        return crop.output_shape(whole) if crop else whole
+
+    def _padding(self, shape: Shape) -> tuple[Pad | None, str]:
+        return None, "same" if self.padding == "same" else "valid"
+
+    def _whole_shape(self, shape: Shape) -> Shape:
         kernel, stride, _ = self.geometry(shape)
         overhangs = (
             0 if self.padding == "same" else max(k - s, 0) for k, s in zip(kernel, stride, strict=True)
@@ -299,7 +323,8 @@ class TransposedConv(Convolution):
 
     def convolve(self, shape: Shape, sliding: dict[str, Any], closing: dict[str, Any]) -> Calls:
         options = given(filters=self.filters, **sliding, **closing) | self.kernel_options("kernel")
-        return [Call(f"layers.Conv{len(shape) - 1}DTranspose", options)]
+        call, whole = Call(f"layers.Conv{len(shape) - 1}DTranspose", options), self._whole_shape(shape)
+        return [Stage(call, whole), *crop.lower(whole)] if (crop := self._crop(shape)) else [call]
 
 
 @dataclass(frozen=True)

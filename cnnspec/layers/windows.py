@@ -1,6 +1,7 @@
 """The arithmetic of sliding a window over a map, shared by convolutions and pools."""
 
 from cnnspec.language.diagnostics import Mistake
+from cnnspec.layers.values import ValueType, choice, size
 from cnnspec.shapes import Shape, format_shape
 
 
@@ -39,3 +40,9 @@ def slide(shape: Shape, window: Shape, stride: Shape, dilation: Shape, padding: 
             )
         sides.append((starts - 1) // step + 1)
     return tuple(sides)
+
+
+def padding_type(*names: str) -> ValueType:
+    named, amount = choice(*names), size(0, "")
+    description = f"{', '.join(f'`{name}`' for name in names)}, or the zeros on each side"
+    return ValueType(description, lambda value: named.convert(value) or amount.convert(value), named.words)

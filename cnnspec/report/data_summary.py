@@ -1,6 +1,6 @@
 """What `check --data` says about the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ from rich.text import Text
 from cnnspec.compiler.settings.values import TrainSettings
 from cnnspec.data.decoding import decode, encoding_for
 from cnnspec.data.info import IMBALANCED, DatasetInfo
-from cnnspec.data.samples import Progress
+from cnnspec.data.samples import Progress, RawSplit
 from cnnspec.data.splits.groups import grouped, shared_samples, without_leaks
+from cnnspec.data.splits.split import Split
 from cnnspec.shapes import Shape, format_shape
 from cnnspec.tasks.base import Task
-from cnnspec.text import amount, counted, printable
+from cnnspec.text import amount, counted, printable, shortened
 
-_MOST_ROWS = 20
+_MOST_ROWS, _SHOWN_ROWS = 20, 3
 
 
 def data_summary(
@@ -33,7 +34,7 @@ def data_summary(
     Data that cannot be fitted to the input `shape` raises DataError. Decoded images are cached for `train`.
     """
     encoding, targets = (
-        encoding_for(survey, shape or survey.shape, settings.fit or "stretch"),
+        encoding_for(survey, shape or survey.shape, settings.fit or "stretch", settings.layout),
         task.encode(survey),
     )
     decoded = decode(survey, encoding, targets, progress, settle_scale=True, value_range=settings.value_range)
@@ -75,6 +76,21 @@ def data_summary(
         "sizes": sizes,
         "value_range": decoded.encoding.peak,
         "group": found.column,
+        "reading": {
+            "sample": survey.reading.get("sample", "each row"),
+            "target": survey.reading.get("target", "its label")
+            if task.name != "image" or survey.first.maps
+            else "the sample itself",
+            "split": survey.reading.get(
+                "split", "the data's own" if len(splits) > 1 else "none; cnnspec makes them"
+            ),
+            "group": f"the column `{found.column}`, and copies" if found.column else "only copies",
+        },
+        "rows": [
+            row
+            for name, split in splits.items()
+            for row in _rows(survey.splits[name], name, split, found.column)
+        ],
         "imbalance": imbalance,
         "unreadable": [{"path": path, "reason": reason} for path, reason in decoded.unreadable.items()],
         "shared": [
@@ -83,6 +99,31 @@ def data_summary(
         ],
         "notes": notes,
     }
+
+
+def _rows(raw: RawSplit, name: str, split: Split, column: str | None) -> Iterator[dict[str, str]]:
+    """A few from all over the split."""
+    for index in np.unique(split.positions[np.linspace(0, len(split) - 1, _SHOWN_ROWS).astype(int)]).tolist():
+        group = raw.columns[column][index] if column and column in raw.columns else ""
+        yield {
+            "sample": raw.samples.name(index),
+            "target": raw.target_in_words(index),
+            "split": name,
+            "group": group,
+        }
+
+
+def _reading(summary: Mapping[str, Any]) -> RenderableType:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading, how in summary["reading"].items():
+        table.add_column(
+            Text.assemble(heading.capitalize(), (f"\n{printable(how)}", "not bold dim")),
+            overflow="fold",
+            vertical="top",
+        )
+    for row in summary["rows"]:
+        table.add_row(*(Text(shortened(printable(cell), 80)) for cell in row.values()))
+    return table
 
 
 def _table(summary: Mapping[str, Any]) -> RenderableType:
@@ -128,4 +169,10 @@ def data_table(summary: Mapping[str, Any]) -> RenderableType:
     heading = f"Data {printable(summary['name'])}: {samples}{joint} {summary['description']}"
     rest = f" and {len(sizes) - 3:,} more" if len(sizes) > 3 else ""
     notes = (Text.assemble(("note: ", "bold yellow"), note) for note in summary["notes"])
-    return Group(Text(heading, "bold"), Text(f"Sizes: {', '.join(sizes[:3])}{rest}"), _table(summary), *notes)
+    return Group(
+        Text(heading, "bold"),
+        Text(f"Sizes: {', '.join(sizes[:3])}{rest}"),
+        _reading(summary),
+        _table(summary),
+        *notes,
+    )

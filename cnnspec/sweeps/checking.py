@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
+from cnnspec.compiler.check import walked
 from cnnspec.compiler.lower import lower
+from cnnspec.compiler.network import LOOSE
 from cnnspec.compiler.settings.values import TrainSettings
-from cnnspec.compiler.spec import read_options
+from cnnspec.compiler.spec import Options, read_options
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.info import DatasetInfo
 from cnnspec.errors import CnnspecError, DataError, UsageError
 from cnnspec.language.diagnostics import SpecError
-from cnnspec.language.syntax import Option
+from cnnspec.language.syntax import Option, as_let
 from cnnspec.sweeps.space import Assignment, Space
 from cnnspec.sweeps.variants import Variant
 from cnnspec.tasks.base import Task
@@ -26,15 +28,16 @@ _KEPT_DATASETS = 3
 class Checker:
     def __init__(self, base: Request, space: Space, reporter: Reporter) -> None:
         self._base, self._names, self._reporter = base, space.varied, reporter
+        loose = walked(base.spec, Options(), blind=True).places.get(LOOSE, ())
         constants = {
             argument.key.text
-            for statement in base.spec.statements
-            if statement.keyword == "let"
+            for statement in map(as_let, base.spec.statements)
+            if statement.keyword == "let" and statement.span not in loose
             for argument in statement.arguments
             if isinstance(argument, Option)
         }
-        self._settings = {*SETTINGS, "augment"} & space.axes.keys() - constants
-        if fixed := self._settings & {"task", "target", "ignore"}:
+        self._settings = {*SETTINGS, "augment", "lr"} & space.axes.keys() - constants
+        if fixed := self._settings & {"task", "labels", "sample", "target", "ignore", "split"}:
             raise UsageError(
                 f"variants are ranked on the same targets, so `{min(fixed)}` cannot differ among them"
             )

@@ -105,7 +105,10 @@ class Plan:
     @cached_property
     def card(self) -> ModelCard:
         card = ModelCard.of(self.dataset, self.task, self.spec_text, self.scaling)
-        card = replace(card, pretrained=tuple(each._asdict() for each in self.start.sources))
+        reading = {
+            name: own for name in ("labels", "sample", "split") if (own := getattr(self.settings, name))
+        }
+        card = replace(card, reading=reading, pretrained=tuple(each._asdict() for each in self.start.sources))
         return card.knowing(self.start.earlier) if self.start.earlier else card
 
     @cached_property
@@ -184,6 +187,7 @@ def load_options(request: Request, network: Network) -> dict[str, Any]:
         "seed": asked.seed or 0,
         "group": asked.group,
         "value_range": asked.value_range,
+        "layout": asked.layout,
         "raw": network.rescales_input,
         "format_1": request.began_in_format_1,
     }

@@ -9,9 +9,14 @@ from typing import Any
 from cnnspec.artifacts.migrations import FORMAT_1_FLAG
 from cnnspec.compiler.check import Header, as_spec, read_header
 from cnnspec.compiler.network import Network
-from cnnspec.compiler.settings.reading import flag_text, parse_augment, parse_setting
+from cnnspec.compiler.settings.reading import (
+    flag_text,
+    parse_augment,
+    parse_setting,
+)
+from cnnspec.compiler.settings.spellings import OTHER_FLAGS, takes_rate, with_rate
 from cnnspec.compiler.settings.values import TrainSettings
-from cnnspec.compiler.spec import Options, Spec, read_options
+from cnnspec.compiler.spec import Options, Spec, names_a_file, read_options
 from cnnspec.data.readers.named import named_set
 from cnnspec.errors import UsageError
 from cnnspec.text import quoted_list
@@ -32,7 +37,13 @@ class Request:
 
     @classmethod
     def of(cls, spec: SpecSource, data: Any, settings: Mapping[str, object], **options: Any) -> "Request":
-        if unknown := settings.keys() - {*SETTINGS, "augment"}:
+        given_as = {
+            OTHER_FLAGS.get(name, name): value for name, value in settings.items() if value is not None
+        }
+        if len(given_as) < sum(value is not None for value in settings.values()):
+            raise UsageError(f"a setting is given under two names, among {quoted_list(settings, 'and')}")
+        settings = given_as
+        if unknown := settings.keys() - {*SETTINGS, "augment", "lr"}:
             raise UsageError(
                 f"there is no setting `{min(unknown)}`; the settings are {quoted_list(SETTINGS, 'and')}"
             )
@@ -42,7 +53,9 @@ class Request:
             own = spec.options
             given = Options(given.input or own.input, given.classes or own.classes, {**own.set, **given.set})
             return cls(spec.spec, given, data, overrides)
-        is_path = isinstance(spec, os.PathLike) or (isinstance(spec, str) and _names_a_file(spec))
+        if isinstance(spec, str | os.PathLike) and (named_set(spec) or os.path.isdir(spec)):  # noqa: PTH112
+            raise UsageError(f"`{spec}` is data or a run, not a spec; to train on it, give it as the data")
+        is_path = isinstance(spec, os.PathLike) or (isinstance(spec, str) and names_a_file(spec))
         return cls(as_spec(Path(spec) if is_path else spec), given, data, overrides)  # type: ignore[arg-type]
 
     def under(self, earlier: Mapping[str, str]) -> "Request":
@@ -63,6 +76,11 @@ class Request:
         header = read_header(self.spec, input=self.options.input, classes=self.options.classes, set=values)
         given = {name: parse_setting(name, text) for name, text in self.overrides.items() if name in SETTINGS}
         settings = replace(header.train, **given)
+        if "lr" in self.overrides:
+            if settings.optimizer and not takes_rate(settings.optimizer):
+                raise UsageError(f"`{settings.optimizer.name}` has no learning rate")
+            rate = parse_setting("optimizer", f"adam lr={self.overrides['lr']}").options["lr"]
+            settings = replace(settings, optimizer=with_rate(settings.optimizer, rate))
         if settings.early_stop and settings.validation == 0:
             raise UsageError("`early_stop` watches the validation data, but `validation 0` turns that off")
         augment = parse_augment(self.overrides["augment"]) if "augment" in self.overrides else header.augment
@@ -84,7 +102,3 @@ class Request:
             return settings.data
         # Like `use`, a path in a spec is relative to the file that names it.
         return self.spec.folder / Path(settings.data).expanduser()
-
-
-def _names_a_file(text: str) -> bool:
-    return text.lower().endswith(".cnn") and "\n" not in text and "#" not in text

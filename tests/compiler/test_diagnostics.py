@@ -14,7 +14,6 @@ from cnnspec.tasks.classification.task import Classification
 
 ERRORS = """
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99
-unknown-statement | `pool max` | «MaxPooling2D»(2)
 unknown-statement | `let` | «lett» w = 3; conv w 3; dense w
 unknown-statement | `block` | «blok» b(n) { dense n }; b 3
 unknown-statement | `unit` | block unit { relu }; «unti»
@@ -26,8 +25,6 @@ unknown-word | `global` | pool «globl» avg
 unknown-word | `he_normal` | conv 3 3 init=«he_norml»
 unknown-word | `adam` | dense 3; train { optimizer «adma» }
 unknown-option | `stride` | conv 3 3 «strid»=2
-unknown-option | `l2=0.01` | conv 3 3 «kernel_regularizer»=l2(0.01)
-unknown-option | `input 32x32x3` | conv 3 3 «input_shape»=(32, 32, 3)
 unknown-option | `momentum` | dense 3; train { optimizer sgd «momentun»=0.9 }
 unknown-name | `width` | let width = 3; conv «widht» 3
 syntax | add a `)` | conv 8 max(1, 2) stride=«(»2
@@ -41,8 +38,6 @@ unknown-name | `relu` | let act = «rleu»; conv 3 3 act; act
 unknown-name | `skip` | relu as skip; add «skp»
 unknown-name | let w | repeat 1 { let w = 3 }; dense «w»
 unknown-name | as NAME | block b { relu as inner }; b; add «inner»
-unknown-setting | `batch` | dense 3; train { «batch_size» 4 }
-unknown-setting | last layer | dense 3; train { «loss» mse }
 missing-argument | FILTERS KERNEL | «conv 32 relu»
 missing-argument | pool max 2 | «pool max»
 missing-argument | b(n) | block b(n) { dense n }; «b»
@@ -64,22 +59,21 @@ conflict | remove | dense 3; train { «early_stop»; validation 0 }
 conflict | keep one | dense 3; train { optimizer adam clipnorm=1 clipvalue=«1» }
 misplaced | above | relu; «input 8x8x1»
 misplaced | top level | repeat 1 { relu; «train» { epochs 1 } }
-misplaced | train { epochs 3 } | dense 3; «epochs» 3
+misplaced | train { folds 3 } | dense 3; «folds» 3
 misplaced | branch | concat { «conv» 3 3 }
 syntax | `)` | let w = «(»3 +; conv w 3; dense w
 syntax | `}` | repeat 2 «{» relu; train { epochs 1 }
 syntax | remove | relu «}»
 syntax | quote | relu; train { data «"»a }; dense 3
 syntax | stride=2 | conv 3 3 stride«=»
-syntax | `stride=2` | conv 3 3 «stride 2»
 syntax | `3x3` | conv 3 «3 x 3»
 syntax | `0.5` | dropout «0,5»
 syntax | `(2 * w)` | let w = 2; conv «2 * w» 3
 syntax | `#` | «//» a comment
 syntax | ; pool | conv 3 3 relu «pool» max 2
-syntax | let w | «w» = 3; dense w
+syntax | let w | «w» = 3; dense 3
 window-too-large | at least 3x3 | input 2x2x1; crop «1»
-rank-mismatch | 28x28x1 | input 28x28; conv 3 «3x3»
+rank-mismatch | channels | input 28x20; conv 3 «3x3»
 needs-map | reshape 28x28x1 | input 784; «conv 3 3»
 not-divisible | 1, 3 | conv 4 3 groups=«2»
 reshape-mismatch | 3,072 | reshape «28x28x1»
@@ -229,8 +223,7 @@ def test_an_error_in_a_block_points_at_the_call_too():
             "cnov 8 3 rleu strid=2 # rleu\r\ndense 3 sofmax",
             "conv 8 3 relu stride=2 # rleu\r\ndense 3 softmax",
         ),
-        ("Conv2D(8, (3, 3)); MaxPooling2D(); LeakyReLU()", "conv 8 (3, 3); pool max 2; leaky_relu 0.3"),
-        ("w = 4; dense 2*w; dropout 0,5", "let w = 4; dense (2*w); dropout 0.5"),
+        ("let w = 4; dense w*w+1; dropout 0,5", "let w = 4; dense (w*w+1); dropout 0.5"),
         *[(text, text) for text in ("conv 3 99", "conv 3 3 telu", "relu as a1; add a2", "conv 8 3*3")],
     ],
 )

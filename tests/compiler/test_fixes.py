@@ -11,21 +11,6 @@ from cnnspec.compiler.spec import Options
 from tests.language.fuzzing import SEEDS, meaning, mutated
 
 MENDED = """
-c1 = conv 16 3x3 | conv 16 3x3 as c1
-c1 = conv 8 3 same # one; conv 8 3 same | conv 8 3 same as c1 # one; conv 8 3 same
-c1 = Conv2D(8, 3); relu; add c1 | conv 8 3 as c1; relu; add c1
-block b(n) { conv n 3 }; y = b 4 | block b(n) { conv n 3 }; b 4 as y
-act = relu; conv 8 3 act | let act = relu; conv 8 3 act
-w = max(4, 8); dense w | let w = max(4, 8); dense w
-MaxPooling2D(3, 2) | pool max 3 stride=2
-AveragePooling2D(padding="same") | pool avg 2 padding="same"
-Conv2D(8, 3) as x; relu; add x | conv 8 3 as x; relu; add x
-let w = 4; layers.Conv2D(2 * w, 3) | let w = 4; conv (2 * w) 3
-Rescaling(1 / 127.5, -1) | rescale (1 / 127.5) offset=(-1)
-input 9x2; Conv1D(4, 3) | input 9x2; conv 4 3
-Flatten(); keras.layers.Dense(3) | Flatten(); dense 3
-leakyrelu | leaky_relu
-conv 8 3 batchnorm | conv 8 3 bn
 let width = 4; dense widht | let width = 4; dense width
 let n = 2 * 16; dense n | let n = (2 * 16); dense n
 dense 3; train { validation 0,2; epoch 3 } | dense 3; train { validation 0.2; epochs 3 }
@@ -37,15 +22,12 @@ x = relu
 x = relu; conv 3 3 same; add x
 x = Conv2D(8, 3)(x)
 c1 = conv 8 3; c1
-lr = 0.01; dense 3
 conv 8 3; stride=2
 Conv1D(8, 3)
 conv3d 8 3
 input 9x2; MaxPooling2D()
 input 8x8x1; reshape 64x1; dense 0; conv2d 4 3
 Conv2D(32, 3, 3)
-nn.LeakyReLU()
-BatchNorm2d(momentum=0.1)
 layers.Dense(10)
 conv 8 3 relu batchnorm
 convT 8 3
@@ -56,7 +38,6 @@ conv 8 3 geglu
 conv 8 3 tan
 conv 8 3 atanh
 dense 3 softmin
-dense 3; augment { vflip }
 dense 3; train { optimizer asgd }
 relu as skip_a; relu; add skip_b
 relu as skip; relu; add skips

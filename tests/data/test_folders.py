@@ -100,7 +100,7 @@ def test_unreadable_files_are_counted_named_and_left_alone(tmp_path):
         (tmp_path / "dog" / name).write_bytes(content)
     dataset = loaded(tmp_path)
     assert len(contents(dataset)) == 8
-    assert "4 unreadable files" in said(dataset) and "HEIC cannot be read" in said(dataset)
+    assert "4 unreadable files" in said(dataset) and "a HEIC file" in said(dataset)
     for name, content in broken.items():
         assert name in said(dataset) and (tmp_path / "dog" / name).read_bytes() == content
 

@@ -25,7 +25,7 @@ SPECS = sorted((Path(__file__).parents[2] / "specs").glob("*.cnn"))
         ("repeat 2 { relu; tanh } # both", "repeat 2 { relu; tanh }  # both\n"),
         ("let Same = 3; conv Same 3", "let Same = 3\nconv Same 3\n"),
         ("TRAIN{DATA Flip}", "train { data Flip }\n"),
-        ("train{group Batch;data=03x3}", "train { group Batch; data = 03x3 }\n"),
+        ("train{group Batch;data=03x3}", "train { group Batch; data 03x3 }\n"),
         ('for x in "{ {" {\nrelu\n}', 'for x in "{ {" {\n  relu\n}\n'),
         ("b(2*w,k=(3,3)) as y", "b(2 * w, k=(3, 3)) as y\n"),
         ("conv 8 99x99 rleu; no_such_layer 3", "conv 8 99x99 rleu\nno_such_layer 3\n"),

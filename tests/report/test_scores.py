@@ -1,6 +1,7 @@
 import json
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,7 +70,7 @@ def test_ten_thousand_classes_need_no_square_array():
     details = {"matrix": matrix, "drawn": MOST_DRAWN, "mistakes": [], "at_random": []}
     details |= {"explained": 0, "labels": LabelCheck(), "most_suspects": 0}
     template = _environment.get_template(Classification(()).template).module
-    sections = template.sections(scores, details, None, None, lambda *_: [])
+    sections = template.sections(scores, details, None, SimpleNamespace(heated=lambda *_: []))
     assert "weakest 100 of 10,000" in sections
 
 

@@ -1,5 +1,6 @@
 """The `backbone` statement: a packaged spec, run in a walk of its own so that no name leaks either way."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -7,17 +8,20 @@ from pathlib import Path
 
 from cnnspec.backbones import catalog
 from cnnspec.backbones.catalog import ALL, BackboneOptions
+from cnnspec.compiler.binding import without_commas
 from cnnspec.compiler.expansion.walk import Walk
 from cnnspec.compiler.expressions.scope import Scope
 from cnnspec.compiler.network import BackboneUse
 from cnnspec.compiler.spec import Options, Spec, read_spec
+from cnnspec.compiler.spellings.options import respelt_arguments
+from cnnspec.compiler.spellings.words import made
 from cnnspec.ir.graph import Output
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.source import Source, Span
-from cnnspec.language.syntax import Name, Option, Statement, every_statement
+from cnnspec.language.syntax import Argument, Name, Option, Statement, every_statement
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Concat
-from cnnspec.layers.parameters import signature_of
+from cnnspec.layers.parameters import Signature, signature_of
 from cnnspec.layers.registry import is_reserved
 from cnnspec.shapes import format_shape
 
@@ -56,8 +60,22 @@ def _packaged(name: str) -> tuple[Spec, list[Statement], dict[str, list[Statemen
     return spec, [statement for statement in spec.statements if statement.keyword == "block"], stages
 
 
+def _respelt(given: Sequence[Argument], signature: Signature, scope: Scope) -> list[Argument]:
+    """`ResNet50 weights=imagenet trainable=False` as `resnet50 frozen`."""
+    names, found = {name.replace("_", ""): name for name in catalog.BACKBONES}, list[Argument]()
+    for argument in respelt_arguments(given, signature, scope) or without_commas(given):
+        text = re.sub("[\\s_\"']", "", argument.span.text.lower())
+        meant = {"weights=imagenet": "", "trainable=false": "frozen", **names}.get(text)
+        is_own = meant in (None, argument.span.text) or scope.find(argument.span.text)
+        found += [argument] if is_own else made(meant or "", argument.span)
+    return found
+
+
 def add_backbone(walk: Walk, statement: Statement, scope: Scope, run: RunBody) -> None:
-    bound, header = walk.bind(statement, signature_of(BackboneOptions), scope), statement.header
+    signature, header = signature_of(BackboneOptions), statement.header
+    if (arguments := _respelt(statement.arguments, signature, scope)) != without_commas(statement.arguments):
+        walk.respell(statement := statement._replace(arguments=tuple(arguments)), signature, scope)
+    bound = walk.bind(statement, signature, scope)
     walk.started, source = True, walk.current
     walk.current, walk.scales = None, {f"stride{2**power}": Output(None) for power in range(1, 6)}
     if not bound.usable:

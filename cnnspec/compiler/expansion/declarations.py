@@ -2,10 +2,15 @@
 
 from typing import Any
 
+from cnnspec.compiler.binding import without_commas
 from cnnspec.compiler.expansion.walk import Walk
 from cnnspec.compiler.expressions.evaluate import is_undefined, unknown_name
 from cnnspec.compiler.expressions.scope import UNKNOWN, Scope
+from cnnspec.compiler.network import LOOSE
 from cnnspec.compiler.settings.reading import SettingsReader
+from cnnspec.compiler.settings.spellings import respelt_settings
+from cnnspec.compiler.spellings.options import respelt_arguments
+from cnnspec.compiler.spellings.words import literal
 from cnnspec.compiler.vocabulary import BUDGETS
 from cnnspec.language.diagnostics import Mistake, Note
 from cnnspec.language.suggestions import unknown_word
@@ -19,7 +24,7 @@ _SHAPE = size(1, "a shape such as `32x32x3`, `200x4` or `784`")
 _INPUT = Signature(Parameter("shape", _SHAPE, required=True, bare=True))
 
 
-def declare(walk: Walk, statement: Statement, scope: Scope) -> None:
+def declare(walk: Walk, statement: Statement, scope: Scope, is_respelt: bool = False) -> None:
     keyword = statement.keyword
     if keyword == "let":
         return _let(walk, statement, scope)
@@ -37,7 +42,7 @@ def declare(walk: Walk, statement: Statement, scope: Scope) -> None:
         message = f"a spec has only one `{keyword}`"
         raise Mistake("duplicate", message, help="merge them, or keep one", notes=notes)
     walk.places[keyword] = [statement.header]
-    return _input(walk, statement) if keyword == "input" else _settings(walk, statement)
+    return _input(walk, statement, is_respelt) if keyword == "input" else _settings(walk, statement)
 
 
 def constant(walk: Walk, argument: Argument, scope: Scope) -> Any:
@@ -88,9 +93,16 @@ def check_overrides(walk: Walk) -> None:
             walk.report(error.diagnostic(override.span)._replace(fixes=()))
 
 
-def _input(walk: Walk, statement: Statement) -> None:
+def _input(walk: Walk, statement: Statement, is_respelt: bool) -> None:
     if walk.started:
         raise Mistake("misplaced", "`input` comes after layers", help="move it above the first layer")
+    sides = without_commas(statement.arguments)
+    if len(sides) > 1 and all(type(literal(side)) is int for side in sides):  # `input 28 28 1`
+        arguments: list[Argument] | None = [Group(None, tuple(sides), sides[0].span.to(sides[-1].span))]
+    else:
+        arguments = respelt_arguments(sides, _INPUT, walk.top)
+    if arguments is not None or is_respelt:
+        walk.respell(statement := statement._replace(arguments=tuple(arguments or sides)), _INPUT, walk.top)
     bound = walk.bind(statement, _INPUT, walk.top)
     if bound.usable:
         walk.input_statement = bound.spans["shape"]
@@ -115,6 +127,29 @@ def _assert(walk: Walk, statement: Statement) -> None:
 
 def _settings(walk: Walk, statement: Statement) -> None:
     walk.bind(statement, Signature(), walk.top)
-    reader = SettingsReader(walk.evaluator, walk.top, walk.report)
-    walk.settings[statement.keyword] = reader.read(statement.keyword, statement.body or ())
-    walk.places |= {name: [span] for name, span in reader.spans.items()}
+    walk.given.setdefault(statement.keyword, []).append((statement, statement.body or ()))
+
+
+def read_settings(walk: Walk) -> None:
+    """Each block, together with the settings that stand loose in the spec."""
+    for block, given in walk.given.items():
+        own = respelt_settings(block, [each for _, settings in given for each in settings], walk.top)
+        reader, errors = SettingsReader(walk.evaluator, walk.top, walk.report), len(walk.diagnostics)
+        walk.settings[block] = reader.read(block, own.statements)
+        walk.places |= {name: [span] for name, span in reader.spans.items()}
+        walk.ignored += own.ignored
+        if not (loose := [(statement, settings) for statement, settings in given if statement.body is None]):
+            walk.respelt |= own.texts
+            continue
+        walk.places.setdefault(LOOSE, []).extend(statement.span for statement, _ in loose)
+        if errors == len(walk.diagnostics):
+            lines = (
+                own.texts.pop(each.header, each.header.text) for _, settings in loose for each in settings
+            )
+            text, last = "".join(f"\n{line}" for line in lines if line), loose[-1][0].span
+            walk.respelt |= own.texts | {statement.span: "" for statement, _ in loose}
+            if whole := next((statement.span for statement, _ in given if statement.body is not None), None):
+                end = whole._replace(end=whole.start + len(whole.text[:-1].rstrip())).after
+                walk.respelt[end] = text
+            elif text:
+                walk.respelt[last] = f"{block} {{{text}\n}}"

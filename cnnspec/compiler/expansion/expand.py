@@ -1,10 +1,11 @@
 """Runs a spec's statements in order: layers join the graph, and loops and blocks are written out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 
 from cnnspec.backbones.catalog import TRAINED_SHAPE
 from cnnspec.compiler.binding import without_commas
-from cnnspec.compiler.expansion import declarations
+from cnnspec.compiler.expansion import declarations, habits
 from cnnspec.compiler.expansion.backbone import add_backbone, has_backbone, insert_neck
 from cnnspec.compiler.expansion.blocks import bind_call, declare_block
 from cnnspec.compiler.expansion.residual import shortcut
@@ -13,12 +14,15 @@ from cnnspec.compiler.expansion.walk import ASSUMED_INPUT, StatementResult, Walk
 from cnnspec.compiler.expressions.evaluate import as_output
 from cnnspec.compiler.expressions.scope import UNKNOWN, Block, Scope
 from cnnspec.compiler.fixes.spacing import spacing_error
+from cnnspec.compiler.spellings.layers import respelt_layer, unwrapped, verify
+from cnnspec.compiler.spellings.options import respelt_arguments
+from cnnspec.compiler.spellings.words import literal
 from cnnspec.ir.graph import LimitPassed, Output
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.limits import MAX_LAYERS
 from cnnspec.language.source import Span
 from cnnspec.language.suggestions import unknown_word
-from cnnspec.language.syntax import Name, Statement
+from cnnspec.language.syntax import Group, Name, Option, Statement
 from cnnspec.layers.activations import Activated
 from cnnspec.layers.joins import Add, Join
 from cnnspec.layers.parameters import Parameter, Signature, signature_of
@@ -36,6 +40,7 @@ from cnnspec.text import quoted
 _REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
 # These leave the current output as it is, even when they have an error.
 _DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
+_SHORTCUTS = ("shortcut", "downsample")
 # The least work, in characters, that a statement and a pass of a loop count as.
 _LEAST_WORK = 12
 _PASS_WORK = 4
@@ -53,6 +58,7 @@ class _Expander:
     def __init__(self, walk: Walk, layers: Mapping[str, Entry]) -> None:
         self.walk, self.layers = walk, layers
         self.running: list[Block] = []
+        self.shortcuts: dict[Span, Statement] = {}
         self.certain_passes = 1
         self.latest = Span(walk.spec.main.source, 0, 0)
         self.structures: dict[str, Callable[[Statement, Scope], None]] = {
@@ -79,6 +85,7 @@ class _Expander:
             while idle := [block for span, block in walk.blocks.items() if span not in walk.entered]:
                 for block in idle:
                     self._dry_call(block)
+            declarations.read_settings(walk)
             declarations.check_overrides(walk)
         except Mistake as error:
             walk.diagnostics.append(error.diagnostic(self.latest))
@@ -86,6 +93,14 @@ class _Expander:
 
     def body(self, statements: Sequence[Statement], scope: Scope) -> None:
         walk = self.walk
+        statements = [self._as_block(each) if each.keyword == "def" else each for each in statements]
+        for statement, following in pairwise(statements):
+            if (
+                statement.keyword == "residual"
+                and following.keyword in _SHORTCUTS
+                and following.body is not None
+            ):
+                self.shortcuts[statement.header] = following
         # Blocks come first, so that a file can define them below their calls.
         for statement in statements:
             if statement.body is not None and statement.keyword == "block":
@@ -94,8 +109,15 @@ class _Expander:
                 except Mistake as error:
                     walk.report(error.diagnostic(statement.header))
                     walk.doubt(statement)
-        for statement in statements:
-            self._guarded(statement, scope)
+        for place, statement in enumerate(statements):
+            if not place or self.shortcuts.get(statements[place - 1].header) is not statement:
+                self._guarded(statement, scope)
+
+    def _as_block(self, statement: Statement) -> Statement:
+        if statement.body is None or not statement.head:
+            return statement
+        self.walk.respelt[statement.head.span] = "block"
+        return statement._replace(head=statement.head._replace(text="block"))
 
     def _guarded(
         self, statement: Statement, scope: Scope, run: Callable[[Statement, Scope], None] | None = None
@@ -112,7 +134,14 @@ class _Expander:
             if header in walk.failed or not statement.head:
                 walk.doubt(statement)
                 failed = True
+            elif not (run or self._is_layer(statement.head, scope)) and habits.took_as_setting(
+                walk, statement, scope
+            ):
+                return
             elif keyword != "as":
+                statement, label = (statement, label) if label else self._named(statement, scope)
+                if constant := habits.assigned_constant(walk, statement):
+                    statement, keyword = constant, "let"
                 (run or self._statement)(statement, scope)
         except LimitPassed:
             raise
@@ -132,6 +161,24 @@ class _Expander:
             params = sum([node.params for node in walk.graph.nodes[first_node:]])
             walk.outcomes.setdefault(header, []).append(StatementResult(walk.current.shape, params))
 
+    def _is_layer(self, name: Name, scope: Scope) -> bool:
+        return name.text.lower() in self.layers or self._is_callable(name, scope)
+
+    def _named(self, statement: Statement, scope: Scope) -> tuple[Statement, Name | None]:
+        """With the name that `x = …` or `name=x` gives its output."""
+        walk, head, entry = self.walk, statement.head, self.layers.get(statement.keyword)
+        assert head
+        name = None
+        if statement.form == "assignment" and not is_reserved(statement.keyword):
+            if own := habits.assigned_layer(walk, statement, scope, lambda word: self._is_layer(word, scope)):
+                statement, name = own, head
+        elif "name" in statement.header.text and statement.keyword not in _DECLARATIONS:
+            is_taken = self._is_callable(head, scope) or (entry and "name" in signature_of(entry.kind).by_key)
+            name = None if is_taken else habits.given_name(walk, statement, scope)
+        if name:
+            walk.implied_names[statement.header] = name
+        return statement, name
+
     def _name_output(self, label: Name, scope: Scope) -> None:
         try:
             scope.name_output(label, Output(self.walk.current))
@@ -144,9 +191,13 @@ class _Expander:
         walk, keyword, head = self.walk, statement.keyword, statement.head
         assert head
         if statement.form == "assignment" and keyword != "input":
-            raise assignment_error(statement, head, scope)
+            raise assignment_error(statement, head)
         is_users = keyword in YIELDING_WORDS and not is_reserved(keyword) and self._is_callable(head, scope)
         if not is_users and (entry := self.layers.get(keyword)):
+            # `Linear(512, 10)` and `ReLU(True)` are spelt like words of ours that take no such arguments.
+            is_foreign = statement.arguments and (keyword == "linear" or _is_torch_call(statement))
+            if is_foreign and statement.body is None and entry is built_in_words().get(keyword):
+                return self._foreign(statement, scope)
             return self._layer(entry, statement, scope)
         if not is_users and keyword in STRUCTURE_WORDS:
             _check_body(statement, needed=keyword in WITH_BODY)
@@ -163,10 +214,44 @@ class _Expander:
             return self._layer(self.layers[value.lower()], statement, scope)
         if isinstance(value, str) and (block := scope.find(value, block=True)):
             return self._call(scope.read(head, block), statement, scope)
+        if (
+            value is None
+            and (statement.body is None or keyword == "concatenate")
+            and not walk.evaluator.doubts(head.text)
+        ):
+            return self._foreign(statement, scope)
         if value is not UNKNOWN and not walk.evaluator.doubts(head.text):
             raise unknown_statement_error(walk, statement, head, scope)
         walk.current = None
         return None
+
+    def _foreign(self, statement: Statement, scope: Scope) -> None:
+        walk, statement = self.walk, unwrapped(statement)
+        assert statement.head
+        shape = walk.current.shape if walk.current and not walk.dry else None
+        if (found := respelt_layer(statement, scope, shape, self.layers)) is None:
+            raise unknown_statement_error(walk, statement, statement.head, scope)
+        own = statement._replace(
+            head=statement.head._replace(text=found.word), arguments=tuple(found.arguments), form="plain"
+        )
+        if found.word == "input":
+            return declarations.declare(walk, own, scope, is_respelt=True)
+        own, before = habits.with_input(walk, own, scope)
+        incoming = found.incoming and walk.evaluator.value(found.incoming, scope)
+        if walk.current and not walk.dry:
+            verify(
+                found,
+                statement.head.text,
+                walk.current.shape,
+                None if walk.necks and found.word == "dense" else incoming,
+            )
+        # What could not be held against its input stays as it was written.
+        is_sure = not found.is_of_shape and bool(
+            walk.current or walk.dry or not (found.rank or found.incoming)
+        )
+        return self._layer(
+            built_in_words()[found.word], own, scope, before if is_sure else None, is_respelt=True
+        )
 
     def _is_callable(self, name: Name, scope: Scope) -> bool:
         """Whether the spec has a block of this name, or a constant that stands for a block or a layer."""
@@ -181,16 +266,34 @@ class _Expander:
         with self.walk.inside("loop", "frozen", statement.header), self.walk.graph.freezing(True):
             self.body(statement.body or (), scope.child())
 
-    def _layer(self, entry: Entry, statement: Statement, scope: Scope) -> None:
-        walk = self.walk
+    def _layer(
+        self,
+        entry: Entry,
+        statement: Statement,
+        scope: Scope,
+        before: str | None = "",
+        is_respelt: bool = False,
+    ) -> None:
+        """`before` goes in front of its canonical form; with None, it has none."""
+        walk, signature = self.walk, signature_of(entry.kind)
+        if not walk.started and not is_respelt and "input_shape" not in signature.by_key:
+            statement, before = habits.with_input(walk, statement, scope)
+        statement, overhangs = habits.without_overhang(statement, entry.kind, scope)
+        respell = habits.joined_names if issubclass(entry.kind, Join) else respelt_arguments
+        arguments = respell(statement.arguments, signature, scope)
+        if arguments is not None:
+            statement = statement._replace(arguments=tuple(arguments))
+        if before is not None and not overhangs and (arguments is not None or is_respelt or before):
+            walk.respell(statement, signature, scope, before)
         if issubclass(entry.kind, Join):
             return self._join(entry.kind(), statement, scope)
         _check_body(statement, needed=False)
-        bound = walk.bind(statement, signature_of(entry.kind), scope, entry.preset)
+        bound = walk.bind(statement, signature, scope, entry.preset)
         if bound.usable:
             if entry.kind.needs_vector and walk.necks:
                 insert_neck(walk)
-            walk.apply(entry.kind(**bound.values), statement.header, bound.spans)
+            for layer in habits.padded_first(walk, entry.kind(**bound.values), overhangs):
+                walk.apply(layer, statement.header, bound.spans)
         else:
             walk.current = None
         return None
@@ -243,6 +346,8 @@ class _Expander:
     def _for(self, statement: Statement, scope: Scope) -> None:
         match without_commas(statement.arguments):
             case [Name() as variable, Name(word), *values] if word.lower() == "in" and values:
+                if isinstance(values[0], Group) and values[0].span.text.startswith("["):
+                    values[:1] = values[0].items
                 passes = [scope.child() for _ in values]
             case _:
                 help = "write `for w in 16, 32 { … }`"
@@ -273,11 +378,20 @@ class _Expander:
         start, first_node = walk.current, len(walk.graph.nodes)
         with walk.inside("residual", "residual", header):
             self.body(statement.body or (), scope.child())
-            if not (start and walk.current and bound.usable) or walk.dry:
+            end = walk.current
+            if own := self.shortcuts.get(header):
+                walk.current = start
+                walk.bind(own, Signature(), scope)
+                self.body(own.body or (), scope.child())
+            if not (start and end and walk.current and bound.usable) or walk.dry:
                 walk.current = None
                 return
-            skip = shortcut(walk.graph, start, walk.current, walk.graph.nodes[first_node:], header)
-            walk.join(Add(), [walk.current, skip], header)
+            skip = (
+                walk.current
+                if own
+                else shortcut(walk.graph, start, end, walk.graph.nodes[first_node:], header)
+            )
+            walk.join(Add(), [end, skip], header)
             activated = Activated(**bound.values)
             activated.validate()
             if activated.ending:
@@ -307,6 +421,14 @@ class _Expander:
         self.running.append(block)
         self.body(block.statement.body or (), inner)
         self.running.pop()
+
+
+def _is_torch_call(statement: Statement) -> bool:
+    """Whether it has one more number or truth by position than our statement of that name takes."""
+    values = [literal(each) for each in without_commas(statement.arguments) if not isinstance(each, Option)]
+    if statement.keyword in ("layernorm", "batchnorm", "groupnorm", "flatten"):
+        return len(values) > (statement.keyword == "groupnorm") and statement.form == "call"
+    return statement.keyword in ("relu", "relu6", "silu") and values == ["true"]
 
 
 def _split_label(statement: Statement) -> tuple[Statement, Name | None]:

@@ -2,24 +2,51 @@
 
 import re
 
+from cnnspec.backbones.catalog import BACKBONES
 from cnnspec.compiler.expansion.walk import Walk
 from cnnspec.compiler.expressions.scope import Scope
-from cnnspec.compiler.fixes.keras_spellings import is_keras_name, respell_statement
 from cnnspec.compiler.fixes.spacing import spacing_error
 from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
 from cnnspec.language.diagnostics import Edit, Fix, Mistake
-from cnnspec.language.source import Span
 from cnnspec.language.suggestions import unknown_word
-from cnnspec.language.syntax import Group, Name, Statement
+from cnnspec.language.syntax import Name, Statement
 from cnnspec.layers.registry import STRUCTURE_WORDS, layer_words
-from cnnspec.shapes import Shape
 from cnnspec.text import quoted, quoted_list
 
 WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment", "frozen")
 
 
+_NO_LAYER = {
+    **dict.fromkeys(
+        ("lrn", "localresponsenorm"), "there is none; without it the shapes and weights stay the same"
+    ),
+    **dict.fromkeys(
+        ("output", "out", "classifier"), "the last layer is the output: write `dense classes softmax`"
+    ),
+    **dict.fromkeys(
+        ("sequential", "model", "compile", "summary"), "remove it: a spec is only its layers, in order"
+    ),
+    **dict.fromkeys(
+        ("resblock", "skip", "shortcut"),
+        "write `residual relu { conv 64 3x3 same bn relu; conv 64 3x3 same bn }`",
+    ),
+    "prelu": "PyTorch's has one slope in all; `prelu shared` has one for each channel",
+    "pixelshuffle": "there is none; `tconv` and `upsample` enlarge a map in other ways",
+    **dict.fromkeys(
+        ("embedding", "lstm", "gru"), "cnnspec has only layers for pictures, signals and volumes"
+    ),
+    **dict.fromkeys(
+        ("gradclip", "clipgrad", "clip"), "give the `optimizer` a `clipvalue=` or a `global_clipnorm=`"
+    ),
+    "normalization": "`train { scaling standard }` does this to the input, and stores it in the model",
+    "reflectionpad": "there is none; `pad` gives the same shapes, with zeros",
+    **{name.replace("_", ""): f"write `backbone {name}`" for name in BACKBONES},
+    "view": "write `flatten`, or `reshape` with the channels last",
+}
+
+
 def unknown_statement_error(walk: Walk, statement: Statement, head: Name, scope: Scope) -> Mistake:
-    keyword, code = statement.keyword, "unknown-statement"
+    keyword = statement.keyword
     if statement.body is not None and statement.arguments:
         walk.evaluator.doubted.add(statement.arguments[0].span.text.partition("(")[0])
     if keyword == "{":
@@ -37,40 +64,17 @@ def unknown_statement_error(walk: Walk, statement: Statement, head: Name, scope:
     if statement.body is not None:
         known = [*WITH_BODY, "concat"]
         otherwise = f"the statements with a body are {quoted_list(known, 'and')}"
-    respelt = respell_statement(statement, _shape_for_rank(walk, head.span))
-    return respelt or unknown_word(code, message, head.span, known, otherwise)
+    if hint := _NO_LAYER.get(re.sub(r".*\.|_|[123]d$", "", keyword)):
+        return Mistake("unknown-statement", message, head.span, help=hint)
+    return unknown_word("unknown-statement", message, head.span, known, otherwise)
 
 
-def _shape_for_rank(walk: Walk, place: Span) -> Shape | None:
-    """A shape with the rank of the current output, or None if that is not known.
-
-    After an error, it is the input's shape, unless a statement before `place` may have changed the rank.
-    """
-    if walk.current or not walk.input or walk.dry or walk.graph.frames:
-        return walk.current.shape if walk.current else None
-    before = place.source.text[: place.start]
-    is_kept = not walk.entered and not re.search("reshape|flat|dens|fc|global", before, re.IGNORECASE)
-    return walk.input.shape if is_kept else None
-
-
-def assignment_error(statement: Statement, head: Name, scope: Scope) -> Mistake:
-    """The error for `name = …`, which is meant as a constant or, as in Keras code, to name an output."""
+def assignment_error(statement: Statement, head: Name) -> Mistake:
+    """The error for `name = …` where that is meant as a constant."""
     if statement.keyword in layer_words() or statement.keyword in STRUCTURE_WORDS:
         return Mistake("syntax", f"`{statement.keyword}` takes no `=`", help="remove the `=`")
-    first, *others = statement.arguments
-    callee = first.callee if isinstance(first, Group) else first
-    word = callee.text if isinstance(callee, Name) and not scope.find(callee.text) else ""
-    is_layer = word.lower() in layer_words() or is_keras_name(word) or bool(scope.find(word, block=True))
-    # On its own, a word such as `relu` is also a value.
-    if is_layer and statement.body is None and (others or callee is not first):
-        text = f"{statement.header._replace(start=first.span.start).text} as {head.text}"
-        fix = Fix.replace(statement.header, text, certain=True)
-        return Mistake("syntax", "an output is named with `as`", head.span, help=fix.title, fixes=[fix])
-    code = re.sub("#.*", "", head.span.source.text)
-    # An unused constant would hide what was meant: `lr = 0.1` is a setting, `stride=2` an option.
-    is_used = re.search(rf"(?<![\w.]){re.escape(head.text)}\b(?![ \t]*=)", code) is not None
     setting = statement.keyword in TRAIN_FORMS
     start = head.span._replace(end=head.span.start)
-    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=is_used and not setting)
+    fix = Fix(f"write `let {head.text} = …`", (Edit(start, "let "),), certain=False)
     help = f"put it in `train {{ }}`, or {fix.title}" if setting else fix.title
     return Mistake("syntax", "a constant starts with `let`", head.span, help=help, fixes=[fix])

@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
-from cnnspec.compiler.binding import Binder, Bound
+from cnnspec.compiler.binding import Binder, Bound, without_commas
 from cnnspec.compiler.expressions.evaluate import Evaluator
 from cnnspec.compiler.expressions.scope import UNKNOWN, Block, Scope, Symbols
 from cnnspec.compiler.fixes.spacing import spacing_error
 from cnnspec.compiler.network import BackboneUse
 from cnnspec.compiler.spec import Options, Spec
+from cnnspec.compiler.spellings.words import written
 from cnnspec.compiler.vocabulary import value_words
 from cnnspec.ir.graph import Frame, Graph, LimitPassed, Output, Tensor, input_tensor
 from cnnspec.language.diagnostics import Diagnostic, Mistake, Note
@@ -70,6 +71,9 @@ class Walk:
         self.started = False
         self.dry = False
         self.settings: dict[str, dict[str, Any]] = {}
+        self.given: dict[str, list[tuple[Statement, Sequence[Statement]]]] = {}
+        """For `train` and `augment`, each statement that gives settings, with those."""
+        self.ignored: list[tuple[Statement, bool]] = []
         self.places: dict[str, list[Span]] = {}
         self.outcomes: dict[Span, list[StatementResult]] = {}
         self.budgets: list[tuple[str, str, float, Span]] = []
@@ -78,6 +82,12 @@ class Walk:
         self.misfits: dict[Span, Misfit] = {}
         self.mismatches: dict[Span, Sequence[Shape]] = {}
         """The shapes that each join could not take."""
+        self.respelt: dict[Span, str] = {}
+        """The canonical form of what was written in another framework's words."""
+        self.jumps: dict[Span, str] = {}
+        """The output that a statement in Keras's functional style starts from, if not the current one."""
+        self.implied_names: dict[Span, Name] = {}
+        """Of the outputs that a statement names with `x =` or `name=`."""
         self.failed: set[Span] = set()
         self.backbones: list[BackboneUse] = []
         self.scales: dict[str, Output] = {}
@@ -155,6 +165,12 @@ class Walk:
         self.evaluator.doubted.update(re.findall(r"\b(?:let|block|as)\s+(\w+)", text, re.IGNORECASE))
         self.evaluator.doubted.update(re.findall(r"^\s*(?:\w+\s+)?(\w+)\s*=", text))
         self.evaluator.doubt_all |= bool(re.match(r"\s*\w+\s+[\"'].*\.cnn", text))
+
+    def respell(self, statement: Statement, signature: Signature, scope: Scope, before: str = "") -> None:
+        assert statement.head
+        label = re.search(r"\s+as\s+\w+$", statement.header.text, re.IGNORECASE)
+        text = written(statement.head.text, without_commas(statement.arguments), signature, scope)
+        self.respelt[statement.header] = before + text + (label[0] if label else "")
 
     def bind(
         self, statement: Statement, signature: Signature, scope: Scope, preset: Fields | None = None

@@ -115,9 +115,13 @@ def _named(**forms: Form | Callable[[str], Form]) -> dict[str, Form]:
 TRAIN_FORMS = _named(
     data=_single(TEXT, "a data set's name, or a path"),
     task=_single(choice(*TASK_NAMES), ", ".join(TASK_NAMES)),
+    labels=_single(TEXT, "the file in the data's folder that has the labels, or folders"),
+    sample=_single(TEXT, "the column that names each image"),
     target=_single(TEXT, "the column or columns to learn"),
     ignore=_single(TEXT, "a mask value that is not scored, or none"),
+    split=_single(TEXT, "the column that says train, validation or test; or none"),
     group=_single(TEXT, "the column whose samples stay on one side of each split, or none"),
+    layout=_single(choice("planar", "interleaved"), "the order of the colours in a row of pixels"),
     value_range=_single(POSITIVE, "the value that stands for white in the data, such as 4095"),
     weights=_single(TEXT, "a run, or a .keras, .h5 or .safetensors file, to start from"),
     epochs=_single(whole(1, 10**6), "passes over the training data"),

@@ -9,6 +9,7 @@ from cnnspec.compiler.expressions.evaluate import Evaluator
 from cnnspec.compiler.expressions.scope import UNKNOWN, Scope, Symbols
 from cnnspec.compiler.fixes.spacing import spacing_error
 from cnnspec.compiler.settings.forms import AUGMENT_FORMS, TRAIN_FORMS
+from cnnspec.compiler.settings.spellings import respelt_settings
 from cnnspec.compiler.settings.values import Augment, Choice, TrainSettings, as_json
 from cnnspec.errors import UsageError
 from cnnspec.language.diagnostics import Diagnostic, Fix, Mistake, Note
@@ -26,21 +27,15 @@ _AS_WRITTEN = {
     "group": ("heading", "patient_id"),
     "weights": ("path", '"runs/net-1"'),
     "ignore": ("value", "255"),
+    "labels": ("path", '"labels.csv"'),
+    "sample": ("heading", "file_name"),
+    "split": ("heading", "fold"),
 }
 _BETWEEN_HEADINGS = "\t"
-_RESPELLED = {
-    "batch_size": "batch",
-    "dataset": "data",
-    "validation_split": "validation",
-    "early_stopping": "early_stop",
-    "rotation": "rotate",
-    "translate": "shift",
-}
 _HINTS = {
-    "loss": "remove it: the loss follows from the data and the last layer",
-    "metrics": "remove it: the metrics follow from the task",
-    "lr": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
-    "learning_rate": "it is an option of the optimizer: `optimizer adam lr=1e-3`",
+    "lr": "it is an option of the optimizer: `optimizer adam lr=0.001`",
+    "momentum": "it is an option of the optimizer: `optimizer sgd momentum=0.9`",
+    "weight_decay": "it is an option of the optimizer: `optimizer adamw weight_decay=0.01`",
     "augment": "`augment { }` stands outside `train { }`",
 }
 
@@ -125,6 +120,8 @@ class SettingsReader:
             help = f"write `{statement.keyword} {example}`"
             raise Mistake("missing-argument", f"`{statement.keyword}` needs a name or a {noun}", help=help)
         first, last = statement.arguments[0], statement.arguments[-1]
+        if first is last and first.span.text.startswith("["):
+            return first.span.text
         if first is not last or not isinstance(first, Name | Constant | Stray):
             span = first.span.to(last.span)
             fix = Fix.replace(span, write_value(span.text), certain=False)
@@ -142,11 +139,12 @@ class SettingsReader:
 def _unknown_setting(block: str, head: Name) -> Mistake:
     name, known = head.text.lower(), FORMS[block]
     message = f"`{block}` has no setting {quoted(head.text)}"
-    if _RESPELLED.get(name) in known:
-        # Keras's `rotation` is in turns, and `rotate` in degrees.
-        fix = Fix.replace(head.span, _RESPELLED[name], certain=name != "rotation")
+    if name == "rotation" and "rotate" in known:
+        help = "write `rotate` with degrees; Keras's factor is in turns, of 360 degrees"
+        return Mistake("unknown-setting", message, head.span, help=help)
+    if block == "augment" and re.search("shift|translat|crop", name):
         return Mistake(
-            "unknown-setting", message, head.span, help=f"did you mean `{_RESPELLED[name]}`?", fixes=[fix]
+            "unknown-setting", message, head.span, help="write `shift` with the most pixels, as in `shift 4`"
         )
     if block == "train" and (name in _HINTS or name in AUGMENT_FORMS):
         return Mistake(
@@ -162,7 +160,8 @@ def _read_text(block: str, text: str) -> dict[str, Any]:
     statements, found = parsed.statements, list(parsed.diagnostics)
     if len(statements) == 1 and statements[0].keyword == block and statements[0].body is not None:
         statements = statements[0].body
-    values = SettingsReader(Evaluator(), Scope(Symbols()), found.append).read(block, statements)
+    own = respelt_settings(block, statements, scope := Scope(Symbols())).statements
+    values = SettingsReader(Evaluator(), scope, found.append).read(block, own)
     if found:
         raise UsageError("; ".join(f"{quoted(text)}: {error.message} ({error.help})" for error in found[:3]))
     return values

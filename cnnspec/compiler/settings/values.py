@@ -35,9 +35,13 @@ class EarlyStop:
 class TrainSettings:
     data: str | None = None
     task: str | None = None
+    labels: str | None = None
+    sample: str | None = None
     target: tuple[str, ...] | None = None
     ignore: str | None = None
+    split: str | None = None
     group: str | None = None
+    layout: Literal["planar", "interleaved"] | None = None
     value_range: float | None = None
     weights: str | None = None
     epochs: int | None = None

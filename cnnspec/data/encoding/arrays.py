@@ -1,13 +1,14 @@
 """What a model takes as input, and arrays turned into that."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from cnnspec.data.encoding.colour_order import INTERLEAVED, PLANAR, order_of
 from cnnspec.data.encoding.scale import Scale, require_one_scale
 from cnnspec.data.parallel import in_parallel
 from cnnspec.data.resize import FIT_VERBS, Fit, Layout, fit_rows, fitted_shape, layout_of
@@ -29,6 +30,8 @@ class Encoding:
     """The columns of the training table, in the order in which the model takes them."""
     origin: tuple[float, ...] = ()
     """Subtracted from each channel as it is read, where float32 could not hold the signal beside it."""
+    colour_order: str = ""
+    """In a row of pixels. If the training data had no such rows, each array shows its own."""
 
     @property
     def peak(self) -> float | None:
@@ -39,7 +42,7 @@ class Encoding:
         return len(self.picture_shape) > 2
 
     def require_image_input(self) -> None:
-        if len(self.picture_shape) != 3 or self.picture_shape[-1] not in (1, 3, 4) or self.origin:
+        if len(self.picture_shape) != 3 or self.origin:
             raise DataError(
                 f"the model takes arrays of {format_shape(self.shape)}, which image files cannot give"
             )
@@ -48,9 +51,14 @@ class Encoding:
         wanted = self.shape if samples.shape == self.shape else self.picture_shape
         layout = Layout(samples.shape) if samples.channels_last else layout_of(samples.shape, wanted)
         if layout.shape == self.shape:
-            return Layout(self.picture_shape, layout.channels_first)
-        fitted_shape(layout.shape, self.picture_shape)
-        return layout
+            layout = Layout(self.picture_shape, layout.channels_first)
+        else:
+            fitted_shape(layout.shape, self.picture_shape)
+        is_flat = len(samples.shape) == 1 or samples.is_table
+        if not (is_flat and len(self.shape) == 3 and min(layout.shape) > 1):
+            return layout
+        order = self.colour_order or order_of(samples, layout.shape)[0]
+        return replace(layout, is_planar=order == PLANAR, is_row=True)
 
     def factors(
         self, samples: Samples, ranges: Array, name: Callable[[int], str], stated: float | None
@@ -86,6 +94,16 @@ class Encoding:
         if layout.channels_first:
             notes.append(
                 f"Samples of {format_shape(samples.shape)} have their channels first; they are moved last."
+            )
+        if layout.is_planar:
+            notes.append(
+                "Each row is read as a whole plane of each colour in turn; `layout interleaved` says "
+                "otherwise."
+            )
+        elif layout.is_row and order_of(samples, layout.shape) != (INTERLEAVED, True):
+            notes.append(
+                "Each row is read in the order red, green, blue of each pixel; `layout planar` reads "
+                "planes, as CIFAR's."
             )
         return [note for note in notes if note]
 

@@ -25,7 +25,7 @@ from cnnspec.data.values import RANGE, Depth
 from cnnspec.files import replacing
 from cnnspec.shapes import Shape
 
-_VERSION = 2
+_VERSION = 3
 """Raise it when decoding, fitting or thumbnails give other values."""
 _RECORD = np.dtype(
     [

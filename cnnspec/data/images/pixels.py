@@ -1,8 +1,11 @@
 """An image file's pixels as a viewer shows them, with every bit that the file has."""
 
-import math
+import ctypes
+import logging
+import re
 import sys
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -18,9 +21,23 @@ TOO_LARGE = f"past the limit of {MAX_PIXELS:,} pixels"
 # Not all that Pillow knows: it would hand an EPS file to Ghostscript, which runs it.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PLANAR_CONFIGURATION, _BITS_PER_SAMPLE = 284, 258
+_BITS_PER_SAMPLE, _DESCRIPTION, _SAMPLES_PER_PIXEL, _PLANAR_CONFIGURATION = 258, 270, 277, 284
+_EXTRA_SAMPLES, _SAMPLE_FORMAT, _UNSPECIFIED = 338, 339, 0
+_HEIF = re.compile(rb"ftyp(hei[cxms]|hev[cx]|m[is]f1(?!.*avif).*hei[cx])", re.DOTALL)
 # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+
+# Without a handler, Python prints these libraries' complaints about a file beside our own message.
+for _name in ("PIL", "tifffile"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+@cache
+def _silence_libtiff() -> None:
+    """It prints what Pillow then raises as well. Where it is linked statically, it cannot be reached."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)  # type: ignore[attr-defined]
 
 
 def open_image(file: IO[bytes]) -> Image.Image | None:
@@ -28,6 +45,16 @@ def open_image(file: IO[bytes]) -> Image.Image | None:
     file.seek(0)
     start = file.read(4)
     is_tiff = start in _TIFF_STARTS
+    if _HEIF.match(file.read(32)):
+        from pillow_heif import HeifImageFile  # Registering it would change a host program's Pillow.
+
+        file.seek(0)
+        try:
+            return _within_limit(HeifImageFile(file))
+        except (SyntaxError, ValueError, EOFError, RuntimeError):
+            raise DataError("a HEIC file that holds no whole picture") from None
+    if is_tiff:
+        _silence_libtiff()
     # Loading all of Pillow's formats takes longer than reading a picture.
     Image.preinit() if start.startswith((b"\xff\xd8", b"\x89PNG")) else Image.init()
     try:
@@ -36,11 +63,28 @@ def open_image(file: IO[bytes]) -> Image.Image | None:
         if is_tiff:
             return None
         raise
+    return None if is_tiff and _needs_tifffile(image) else _within_limit(image)
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise DataError(f"{image.width}x{image.height} is {TOO_LARGE}")
-    tags = getattr(image, "tag_v2", {})
-    bits = tags.get(_BITS_PER_SAMPLE, ())
-    return None if tags.get(_PLANAR_CONFIGURATION) == 2 and len(bits) > 1 and bits[0] > 8 else image
+    return image
+
+
+def _needs_tifffile(image: Any) -> bool:
+    """Whether Pillow would drop a band, a page that is one, a sign or some bits."""
+    tags = image.tag_v2
+    bits, bands = tags.get(_BITS_PER_SAMPLE, (1,)), tags.get(_SAMPLES_PER_PIXEL, 1)
+    is_deep_planar = tags.get(_PLANAR_CONFIGURATION) == 2 and len(bits) > 1 and bits[0] > 8
+    has_own_sign = (
+        tags.get(_SAMPLE_FORMAT, (1,))[0] == 2 if bits[0] == 8 else bits[0] == 32 and image.mode == "I"
+    )
+    has_spare_band = _UNSPECIFIED in tags.get(_EXTRA_SAMPLES, ()) or bands > len(image.getbands())
+    is_stack = image.is_animated and (
+        (bands == 1 and image.mode not in ("1", "P")) or '"shape"' in str(tags.get(_DESCRIPTION))
+    )
+    return bool(is_deep_planar or has_own_sign or has_spare_band or is_stack)
 
 
 def size_of(image: Image.Image) -> Shape:
@@ -74,7 +118,7 @@ def as_shown(image: Image.Image) -> Array:
 
 
 def pixels_of(shown: Image.Image) -> Array:
-    return _finite(np.asarray(shown)).reshape(shown.height, shown.width, -1)
+    return finite(np.asarray(shown)).reshape(shown.height, shown.width, -1)
 
 
 def _raw_mode(tile: Any) -> str:
@@ -96,23 +140,6 @@ def deep_colour_pixels(file: IO[bytes]) -> Array:
     return np.asarray(as_shown(high).astype(np.uint16) << 8 | as_shown(low))
 
 
-def tiff_pixels(file: IO[bytes] | Path) -> Array:
-    import tifffile
-
-    with tifffile.TiffFile(file, offset=0) as tiff:
-        page = tiff.pages.first
-        if math.prod(page.shape) > 4 * MAX_PIXELS or page.imagewidth * page.imagelength > MAX_PIXELS:
-            raise DataError(f"{page.imagewidth}x{page.imagelength} is {TOO_LARGE}")
-        if page.samplesperpixel not in (1, 3, 4) or page.dtype is None or page.dtype.kind not in "iuf":
-            raise DataError(f"a TIFF with {page.samplesperpixel} bands of {page.dtype} cannot be read")
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
-            raise DataError("this TIFF's compression needs `pip install imagecodecs`")
-        pixels = page.asarray(maxworkers=1)
-        return _finite(
-            np.moveaxis(pixels, page.axes.index("S"), -1) if "S" in page.axes else pixels[..., None]
-        )
-
-
-def _finite(pixels: Array) -> Array:
+def finite(pixels: Array) -> Array:
     """Float images mark the pixels that have no data as NaN."""
     return np.nan_to_num(pixels, posinf=0, neginf=0) if pixels.dtype.kind == "f" else pixels

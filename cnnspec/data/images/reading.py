@@ -21,16 +21,18 @@ from cnnspec.data.images.pixels import (
     open_image,
     pixels_of,
     size_of,
-    tiff_pixels,
     upright,
 )
+from cnnspec.data.images.tiff import tiff_pixels, tiff_size
 from cnnspec.data.parallel import in_parallel
 from cnnspec.data.resize import Fit, fit_image, fit_rows
 from cnnspec.data.samples import Array, ImageFiles, rows_per_chunk
 from cnnspec.data.similarity.thumbnails import THUMBNAIL_SIDE, thumbnails
 from cnnspec.data.values import ranges_of
 from cnnspec.errors import DataError
+from cnnspec.file_kinds import foreign_kind
 from cnnspec.shapes import Shape, format_shape
+from cnnspec.text import counted
 
 Purpose = Literal["training", "scoring", "predicting"]
 """For training a JPEG is decoded at a reduced size, and for predicting only the fitted pixels are worked out.
@@ -39,10 +41,10 @@ Then an 8-bit image's range is given as 0 to 255, so `predicting` is for a model
 """
 _ALL_BYTES = ranges_of(np.array([[0, 255]], np.uint8))
 
-_READ = ".jpg .jpeg .jpe .jfif .png .bmp .gif .ppm .pgm .pbm .pnm .tif .tiff .webp .avif .jp2"
-_NOT_READ = frozenset(
-    {".heic", ".heif", ".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".svg", ".eps"}
+_READ = (
+    ".jpg .jpeg .jpe .jfif .png .bmp .gif .ppm .pgm .pbm .pnm .tif .tiff .webp .avif .jp2 .heic .heif .hif"
 )
+_NOT_READ = frozenset({".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".psd", ".svg", ".eps"})
 IMAGE_SUFFIXES = frozenset(_READ.split()) | _NOT_READ
 
 _GROUPS_AHEAD = 128
@@ -78,8 +80,8 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _size_of_pixels(pixels: Array) -> Shape:
-    return (*pixels.shape[:2], min(pixels.shape[2], 3))
+def _other_bands(bands: int, shape: Shape) -> str:
+    return f"it has {counted(bands, 'band')}, but the input has {shape[-1]}"
 
 
 def sizes_in_words(sizes: Iterable[Sequence[int]]) -> str:
@@ -95,7 +97,7 @@ def header_size(path: Path) -> Shape | None:
     try:
         with _quiet(), path.open("rb") as file:
             image = open_image(file)
-            return size_of(image) if image else _size_of_pixels(tiff_pixels(file))
+            return size_of(image) if image else tiff_size(file)
     except Exception:  # Pillow's decoders raise many kinds of error on a damaged file.
         return None
 
@@ -111,7 +113,8 @@ def usual_shape(files: ImageFiles) -> Shape:
     sizes = header_sizes(files)
     if not len(sizes):
         return (_PHOTO_SIDE, _PHOTO_SIDE, 3)
-    channels = int(sizes[:, 2].max())
+    bands = int(np.bincount(sizes[:, 2]).argmax())
+    channels = bands if bands not in (1, 3) else int(sizes[np.isin(sizes[:, 2], (1, 3)), 2].max())
     sides, counts = np.unique(sizes[:, :2], axis=0, return_counts=True)
     height, width = sides[counts.argmax()].tolist()
     if counts.max() > len(sizes) * 0.8 and max(height, width) <= _LARGEST_NATIVE_SIDE:
@@ -126,10 +129,12 @@ def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring")
     try:
         with path.open("rb") as file:
             if (image := open_image(file)) is None:
-                size = _size_of_pixels(pixels := tiff_pixels(file))
+                size, pixels = tiff_size(file), tiff_pixels(file)
             else:
                 size, full = size_of(image), image.size
-                if purpose == "training":
+                if shape[-1] not in (1, 3, 4):
+                    return _other_bands(size[2], shape)
+                if purpose == "training" and image.format in ("JPEG", "MPO"):
                     # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
                     height, width = (max(side, THUMBNAIL_SIDE) for side in shape[:2])
                     image.draft(None, (width, height) if size[:2] == full[::-1] else (height, width))
@@ -147,11 +152,14 @@ def read_image(path: Path, shape: Shape, fit: Fit, purpose: Purpose = "scoring")
     except DataError as error:
         return str(error)
     except UnidentifiedImageError:
-        if path.suffix.lower() in _NOT_READ:
-            return f"{path.suffix[1:].upper()} cannot be read; convert it to JPEG or PNG"
+        if kind := foreign_kind(path):
+            return "{}; {}".format(*kind)
         return "not an image, or damaged" if path.stat().st_size else "empty file"
     except Exception as error:  # Pillow's decoders raise many kinds of error on a damaged file.
-        return getattr(error, "strerror", None) or f"damaged: {error}"
+        kind = foreign_kind(path)  # A camera's raw file starts as a TIFF.
+        return getattr(error, "strerror", None) or ("{}; {}".format(*kind) if kind else f"damaged: {error}")
+    if size[2] != shape[-1] and not (size[2] in (1, 3) and shape[-1] in (1, 3, 4)):
+        return _other_bands(size[2], shape)
     rows = pixels[None]
     thumbnail = None if purpose == "predicting" else thumbnails(rows)[0]
     return Picture(fit_rows(rows, shape, fit)[0], size, key, ranges_of(rows), thumbnail, reduced)

@@ -143,7 +143,8 @@ def _paired(
         parts[split] = RawSplit(
             samples, labels, _columns(own, array_at, len(samples)), label_keys.get(split, ""), maps=maps
         )
-    return RawDataset(parts)
+    reading = {"sample": f"each row of {listed(sample_keys.values())}", "target": listed(label_keys.values())}
+    return RawDataset(parts, reading=reading | ({"split": "the arrays' names"} if len(parts) > 1 else {}))
 
 
 def _columns(keys: Sequence[str], array_at: Callable[[str], Array], count: int) -> dict[str, list[str]]:

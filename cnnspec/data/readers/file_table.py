@@ -1,19 +1,16 @@
-"""Reads a CSV of file names and labels."""
+"""Reads a table of file names and labels."""
 
-import os
-import unicodedata
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 
 from cnnspec.data.images.reading import IMAGE_SUFFIXES
 from cnnspec.data.numbers import FLAGS
+from cnnspec.data.readers.detection import refuse_boxes
+from cnnspec.data.readers.image_finder import ImageFinder
 from cnnspec.data.readers.label_columns import LabelColumns, label_columns
-from cnnspec.data.readers.listing import Listing, suffix_of
+from cnnspec.data.readers.listing import suffix_of
 from cnnspec.data.readers.pairs import role_of
 from cnnspec.data.readers.pixel_columns import packed_column
-from cnnspec.data.readers.table import Table, TableRow, is_numeric
+from cnnspec.data.readers.table import Table, TableRow, is_numeric, is_total
 from cnnspec.data.samples import ImageFiles, RawDataset, RawSplit, SplitName, split_named, words_of
 from cnnspec.data.stated import Stated
 from cnnspec.errors import DataError
@@ -21,59 +18,6 @@ from cnnspec.text import listed, printable
 
 _WIDEST = 64
 """A table with more columns holds pixels, even if it names their files too."""
-
-
-class ImageFinder:
-    """Finds the image under `root` that a cell means, with or without its folder and extension."""
-
-    def __init__(self, root: Path, listing: Callable[[], Listing]) -> None:
-        self.root, self._listing = root, listing
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for name in self._listing().all_images():
-            index.setdefault(_stem(name).rpartition("/")[2], []).append(name)
-        return index
-
-    def find(self, cell: str, table: Table, split: SplitName) -> list[str]:
-        written = cell.replace("\\", "/")
-        for folder in dict.fromkeys([table.path.parent, self.root]):
-            if written and os.path.isfile(folder / written):  # noqa: PTH113 - Path raises on a very long cell
-                path = folder / written
-                return [str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)]
-        *folders, stem = _stem(written).split("/")
-        names = self._by_stem.get(stem, [])
-        preferences: list[Callable[[str], bool]] = [
-            lambda name: f"/{_stem(name)}".endswith("/".join(["", *folders[-1:], stem])),
-            lambda name: f"/{_stem(name)}".endswith("/".join(["", *folders[-2:], stem])),
-            lambda name: suffix_of(name) == suffix_of(written),
-            lambda name: split in map(split_named, name.split("/")[:-1]),
-        ]
-        # An image of the same name in another folder that the table knows of, or in another split, is not it.
-        if folders and folders[-1] in self._folder_names:
-            names = [name for name in names if preferences[0](name)]
-        elif split in self._folder_splits:
-            names = [name for name in names if preferences[3](name)] or [
-                name for name in names if not any(map(split_named, name.split("/")[:-1]))
-            ]
-        for preferred in preferences:
-            if len(names) > 1:
-                names = [name for name in names if preferred(name)] or names
-        return names
-
-    @cached_property
-    def _folder_names(self) -> set[str]:
-        return {_stem(name) for folder in self._listing().walk() for name in folder.pictured}
-
-    @cached_property
-    def _folder_splits(self) -> set[SplitName | None]:
-        return {split_named(name) for folder in self._listing().walk() for name in folder.pictured}
-
-
-def _stem(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).casefold()
-    return name.removesuffix(suffix_of(name)) if suffix_of(name) in IMAGE_SUFFIXES else name
 
 
 def _is_mostly_flags(table: Table) -> bool:
@@ -84,15 +28,24 @@ def _is_mostly_flags(table: Table) -> bool:
     return flags >= table.width - 4 and 2 * sum(any(map(str.isdigit, c)) for c in table.head[0]) < table.width
 
 
-def file_column(table: Table, finder: ImageFinder, split: SplitName) -> int | None:
+def file_column(table: Table, finder: ImageFinder, split: SplitName, sample: str | None = None) -> int | None:
     """The column that names image files, if this is such a table."""
+    if sample:
+        return table.named_columns([sample])[0]
     if packed_column(table) is not None or (table.width > _WIDEST and not _is_mostly_flags(table)):
         return None
     rows = table.head[1:] or table.head
     columns = [[row[index] for row in rows] for index in range(table.width)]
-    for index, cells in enumerate(columns):
-        if 2 * sum(suffix_of(cell) in IMAGE_SUFFIXES for cell in cells) > len(cells):
-            return index
+    if named := [
+        i
+        for i, cells in enumerate(columns)
+        if 2 * sum(suffix_of(c) in IMAGE_SUFFIXES for c in cells) > len(cells)
+    ]:
+        pictures = [index for index in named if not role_of(table.head[0][index])] or named
+        return max(
+            pictures,
+            key=lambda index: sum(len(finder.find(cell, table, split)) == 1 for cell in columns[index]),
+        )
     label = table.label_column()
     found = {
         index: sum(bool(finder.find(cell, table, split)) for cell in set(cells))
@@ -110,13 +63,18 @@ def read_file_table(
 ) -> RawDataset:
     first = table.head[0]
     header = suffix_of(first[column]) not in IMAGE_SUFFIXES and not finder.find(first[column], table, split)
-    if header and table.width == 2 and table.label_column() is None and not stated.target:
+    if header and table.width == 2 and table.label_column() is None and not (stated.target or stated.sample):
         header = first[1 - column] not in {row[1 - column] for _, row in table.rows(header=True)}
     rows = list(table.rows(header))
-    split_column = table.split_column() if header else _unnamed_split_column(table, column)
+    split_column = table.split_column(stated.split) if header else _unnamed_split_column(table, column)
+    if header and not stated.target:
+        refuse_boxes(table, column, rows)
     maps = _map_column(table, column, stated)
+    rows = [row for row in rows if not is_total(row[1][column])]
     wanted = (
-        LabelColumns([maps]) if maps else label_columns(table, header, rows, {column, split_column}, stated)
+        LabelColumns([maps])
+        if maps is not None
+        else label_columns(table, header, rows, {column, split_column}, stated)
     )
     chosen: dict[SplitName, dict[str, list[TableRow]]] = {}
     missing, map_of = {}, {}
@@ -125,14 +83,14 @@ def read_file_table(
         if len(names := finder.find(cell, table, split)) > 1:
             raise table.error(line, f"could mean any of {listed(names)}; give the folder and extension too")
         if not names:
-            missing[cell or "(no name)"] = f"missing; line {line} of {table.path.name} names it"
+            missing[cell or "(no name)"] = f"missing; line {table.shown(line)} of {table.path.name} names it"
         return names[0] if names else None
 
     for line, cells in rows:
         own = split if split_column is None else table.split_in(split_column, line, cells[split_column])
-        if (name := file_in(line, cells[column], own)) and maps:
+        if (name := file_in(line, cells[column], own)) and maps is not None:
             map_of[name] = file_in(line, cells[maps], own)
-        if name and (not maps or map_of[name]):
+        if name and (maps is None or map_of[name]):
             chosen.setdefault(own, {}).setdefault(name, []).append((line, cells))
     if not chosen:
         raise DataError(
@@ -145,20 +103,23 @@ def read_file_table(
     for name, files in chosen.items():
         samples = ImageFiles(finder.root, list(files))
         columns = {first[index]: [own[0][1][index] for own in files.values()] for index in others}
-        if maps:
+        if maps is not None:
             targets = ImageFiles(finder.root, [map_of[file] or "" for file in files])
             parts[name] = RawSplit(samples, None, columns, maps=targets)
         else:
             parts[name] = table.labelled(samples, _labels(table, files, wanted, stated), headings, columns)
     notes = [f"{table.path.name} has no column of labels."] * (not any(p.has_targets for p in parts.values()))
-    source = "table" if not maps else "masks" if role_of(first[maps]) == "masks" else "pairs"
-    return RawDataset(parts, notes, missing, source, wanted.doubt)  # type: ignore[arg-type]
+    source = "table" if maps is None else "masks" if role_of(first[maps]) == "masks" else "pairs"
+    reading = {"sample": f"the files in {table.described([column], header)} of {table.path.name}"}
+    reading |= {"target": table.described(wanted.places, header)} if wanted.places else {}
+    reading |= {} if split_column is None else {"split": table.described([split_column], header)}
+    return RawDataset(parts, notes, missing, source, wanted.doubt, reading)  # type: ignore[arg-type]
 
 
 def _map_column(table: Table, column: int, stated: Stated) -> int | None:
-    """A later column of image files, which its heading or the user names as the masks or targets."""
-    named = table.named_columns(stated.target) if stated.target else range(column + 1, table.width)
-    for index in named:
+    """Another column of image files, which its heading or the user names as the masks or targets."""
+    named = table.named_columns(stated.target) if stated.target else set(range(table.width)) - {column}
+    for index in sorted(named):
         is_meant = stated.target or stated.wants_maps or role_of(table.head[0][index])
         are_files = 2 * sum(suffix_of(row[index]) in IMAGE_SUFFIXES for row in table.head) >= len(table.head)
         if is_meant and are_files and (stated.task or "image") in ("image", "segmentation"):
@@ -185,7 +146,7 @@ def _labels(
         (one, earlier), (other, line), *_ = sorted(distinct[several[0]].items(), key=lambda item: item[1])
         raise table.error(
             line,
-            f"labels {printable(several[0])} `{listed(other)}`, but line {earlier} labels it "
+            f"labels {printable(several[0])} `{listed(other)}`, but line {table.shown(earlier)} labels it "
             f"`{listed(one)}`. "
             "Give each image one row; if these are tags, say `--task multilabel`",
         )

@@ -54,7 +54,10 @@ def read_folders(root: Path, listing: Listing) -> RawDataset:
     )
     if empty := [child.path for child in siblings if not child.image_count]:
         notes.append(f"These folders hold no images, so they are not classes: {listed(empty)}.")
-    return RawDataset(parts, notes, source="folders")
+    reading = {"sample": "each image", "target": "its folder's name"}
+    return RawDataset(
+        parts, notes, source="folders", reading=reading | ({"split": "the folders"} if len(parts) > 1 else {})
+    )
 
 
 def unwrapped(folder: Listing, classes: Collection[str] = ()) -> Listing:

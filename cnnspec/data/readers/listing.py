@@ -8,7 +8,19 @@ from pathlib import Path
 from cnnspec.data.images.reading import IMAGE_SUFFIXES, header_size
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
-_NEVER_IMAGES = {".csv", ".tsv", ".json", ".xml", ".npy", ".npz", ".gz", ".zip"}
+_NEVER_IMAGES = {
+    ".csv",
+    ".tsv",
+    ".json",
+    ".xml",
+    ".npy",
+    ".npz",
+    ".gz",
+    ".zip",
+    ".jsonl",
+    ".xlsx",
+    ".parquet",
+}
 
 
 @dataclass

@@ -110,7 +110,9 @@ def read_pairs(root: Path, listing: Listing, wants_maps: bool) -> Paired | None:
             parts[split] = RawSplit(ImageFiles(root, list(files)), None)
     lone = [name for key, own in targets.items() if key not in inputs for name in own]
     notes = [f"Left out {counted(len(lone), noun)} with no picture: {listed(lone, 3)}."] * bool(lone)
-    return Paired(RawDataset(parts, notes, missing, source), frozenset(every_target))
+    reading = {"sample": "each image", "target": f"the {noun} of the same name"}
+    reading |= {"split": "the folders"} if len(parts) > 1 else {}
+    return Paired(RawDataset(parts, notes, missing, source, reading=reading), frozenset(every_target))
 
 
 def _folders(names: Collection[str]) -> dict[str, list[str]]:

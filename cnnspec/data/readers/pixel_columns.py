@@ -9,6 +9,7 @@ import numpy as np
 from cnnspec.data.readers.group_column import names_a_group
 from cnnspec.data.readers.table import Table, is_numeric
 from cnnspec.data.samples import Array, words_of
+from cnnspec.data.stated import NO_SPLIT, Stated
 from cnnspec.errors import DataError
 from cnnspec.shapes import square_picture
 from cnnspec.text import listed
@@ -55,16 +56,18 @@ def packed_column(table: Table) -> int | None:
     )
 
 
-def find_columns(table: Table, target: Sequence[str] = ()) -> Columns:
+def find_columns(table: Table, stated: Stated) -> Columns:
     header, packed = _has_header(table), packed_column(table)
     headings = table.head[0] if header else [""] * table.width
-    label, split = (table.label_column(), table.split_column()) if header else (None, None)
-    named = table.named_columns(target)
+    label, split = (table.label_column(), table.split_column(stated.split)) if header else (None, None)
+    named = table.named_columns(stated.target)
     ids = [
         i for i, cell in enumerate(headings) if header and i not in (label, *named) and _is_id_heading(cell)
     ]
     free = [i for i in range(table.width) if i not in (label, split, packed, *ids, *named)]
     label = named[0] if named else label
+    if header and stated.split == NO_SPLIT:
+        free = [i for i in free if i != table.split_column()]
     if label is not None or sum(not re.search("[0-9]", headings[i]) for i in free) > 1:
         free = [i for i in free if not names_a_group(headings[i])]
     if packed is not None:

@@ -13,8 +13,9 @@ import numpy as np
 
 from cnnspec.data.readers.group_column import names_a_group
 from cnnspec.data.readers.pixel_columns import Columns, find_columns
-from cnnspec.data.readers.table import Table, TableRow, is_numeric
+from cnnspec.data.readers.table import Table, TableRow, is_numeric, is_total
 from cnnspec.data.samples import Array, ArraySamples, RawDataset, RawSplit, SplitName, rows_per_chunk
+from cnnspec.data.stated import Stated
 from cnnspec.data.storage import room_for
 from cnnspec.shapes import square_picture
 from cnnspec.text import listed, printable
@@ -49,8 +50,8 @@ class _Spool:
             yield np.load(self.file, allow_pickle=False)
 
 
-def read_pixel_table(table: Table, split: SplitName, target: Sequence[str]) -> RawDataset:
-    columns = find_columns(table, target)
+def read_pixel_table(table: Table, split: SplitName, stated: Stated) -> RawDataset:
+    columns = find_columns(table, stated)
     spools: dict[SplitName, _Spool] = {}
     width = 0
     for lines, pixels, cells in _packed_blocks(table, columns) if columns.packed else _blocks(table, columns):
@@ -68,20 +69,36 @@ def read_pixel_table(table: Table, split: SplitName, target: Sequence[str]) -> R
             for index in sorted(cells.keys() - {*columns.labels, columns.split}):
                 spools[name].columns[index] += [cells[index][row] for row in rows]
             for row in rows:
-                if columns.id is not None and cells[columns.id][row].lower() in ("total", "totals", "sum"):
+                if any(is_total(own[row]) for index, own in cells.items() if index not in columns.labels):
                     raise table.error(lines[row], "is a row of totals, not a sample; remove it")
                 spools[name].labels.append((lines[row], [cells[index][row] for index in columns.labels]))
                 spools[name].names.append(
                     f"{table.path.name}:{lines[row]}" if columns.id is None else cells[columns.id][row]
                 )
+    for line, own in (spool.labels[-1] for spool in spools.values()):
+        if (
+            own
+            and is_total(own[0])
+            and sum(label == own for each in spools.values() for _, label in each.labels) == 1
+        ):
+            raise table.error(line, "is a row of totals, not a sample; remove it")
     shape, heading = square_picture(width) or (width,), table.head[0]
     headings = [heading[index] for index in columns.pixels] if columns.header and not columns.packed else []
+
+    pixels_in = (
+        table.described(columns.pixels[:1], columns.header) if columns.packed else f"{width:,} columns"
+    )
+    reading = {"sample": f"{pixels_in} of {table.path.name}"}
+    reading |= {"target": table.described(columns.labels, columns.header)} if columns.labels else {}
+    reading |= {} if columns.split is None else {"split": table.described([columns.split], True)}
 
     def part(spool: _Spool) -> RawSplit:
         def chunks() -> Iterator[Array]:
             return (block.reshape(-1, *shape) for block in spool.blocks())
 
-        samples = ArraySamples(table.path.name, len(spool.names), shape, np.dtype(np.float64), chunks)
+        samples = ArraySamples(
+            table.path.name, len(spool.names), shape, np.dtype(np.float64), chunks, is_table=True
+        )
         distinct = headings if len(set(headings)) == len(headings) else ()
         others = {heading[index]: cells for index, cells in spool.columns.items() if columns.header}
         named = [heading[index] for index in columns.labels if columns.header]
@@ -90,7 +107,10 @@ def read_pixel_table(table: Table, split: SplitName, target: Sequence[str]) -> R
         )
 
     return RawDataset(
-        {name: part(spool) for name, spool in spools.items()}, _notes(table, columns, target), source="table"
+        {name: part(spool) for name, spool in spools.items()},
+        _notes(table, columns, stated.target),
+        source="table",
+        reading=reading,
     )
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageOps
 
-from cnnspec.data.images.pixels import open_image, tiff_pixels
+from cnnspec.data.images.pixels import open_image
+from cnnspec.data.images.tiff import tiff_pixels
 from cnnspec.data.info import DatasetInfo
 from cnnspec.data.parallel import in_parallel
 from cnnspec.data.resize import layout_of

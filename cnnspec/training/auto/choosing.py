@@ -38,6 +38,7 @@ _LADDER = (
     *(Pretrained(_BEST, side, flips=True) for side in (256, 288, 320)),
 )
 """From the quickest to the best."""
+_OF_READING = ("task", "labels", "sample", "split", "group", "layout", "value_range")
 _FEW_PHOTOS = 1000
 _MASK_PIXELS = 256 * 256
 _WIDTHS = (8, 12, 16, 24, 32, 48, 64)
@@ -68,7 +69,7 @@ def written_spec(request: Request, seconds: float | None, started: float | None,
     shape, settings = request.options.input or found.shape, list[str]()
     if address := data_address(found, request):
         settings.append(f"data {write_value(address)}")
-    stated = {name: getattr(header.train, name) for name in ("task", "group", "value_range")} | task.settings
+    stated = {name: getattr(header.train, name) for name in _OF_READING} | task.settings
     settings += (setting_line(name, value) for name, value in as_json(stated).items())
     takes_photos = (len(shape) == 3 and shape[-1] in (1, 3)) or not request.options.input
     if sides and max(sides) > TINY_SIDE and takes_photos and task.name == "segmentation":
@@ -97,6 +98,8 @@ def _photo_sides(found: DatasetInfo) -> tuple[float, float] | None:
     """The usual height and width, if the samples are pictures from black to white."""
     first, shape = next(iter(found.samples.values())), found.shape
     if isinstance(first, ImageFiles):
+        if shape[-1] not in (1, 3):
+            return None
         height, width = np.median(sizes, axis=0)[:2] if len(sizes := header_sizes(first)) else shape[:2]
         return height, width
     if len(shape) != 3 or shape[-1] not in (1, 3, 4):

@@ -51,7 +51,9 @@ def u_net(shape: Shape, width: int, why: str, task: MapTask) -> str:
         sides = [side // each for side, each in zip(sides, pool, strict=True)]
     middle = [f"repeat 2 {{ conv {width << len(down)} {conv} }}"]
     if is_autoencoder:
-        middle.append(f"conv {2 * shape[-1] << len(down) // 2} 1 tanh  # The code, which all must pass through.")
+        middle.append(
+            f"conv {2 * shape[-1] << len(down) // 2} 1 tanh  # The code, which all must pass through."
+        )
     lines = [*down, *middle, *reversed(up)]
     if not is_image:
         return top + "\n".join([*lines, "conv classes 1 softmax"]) + "\n"
