@@ -200,6 +200,8 @@ def open_model(run: Any) -> TrainedModel:
     file = model_file(run)
     if file.suffix.lower() == ".tflite":
         raise UsageError(f"cnnspec does not run LiteRT files; give the run that {file} came from")
+    if file.suffix.lower() == ".cnn":
+        raise UsageError(f"{file} is a spec, which has no weights; give the run that training it makes")
     if kind := foreign_kind(file):
         way_out = (
             "to go on from its weights, use `cnnspec import` and `train --weights`"

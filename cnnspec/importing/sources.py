@@ -38,7 +38,7 @@ def architecture(model: Any) -> dict[str, Any]:
         return _parsed(model.encode(errors="replace"), "the text")
     if isinstance(model, str | os.PathLike):
         return _from_file(model_file(Path(model).expanduser()))
-    if not hasattr(model, "to_json"):
+    if not hasattr(model, "to_json") or type(model).__module__.startswith("cnnspec."):
         raise UsageError(f"give a Keras model, its file or its JSON, not a {type(model).__name__}")
     try:
         text = model.to_json()

@@ -36,4 +36,4 @@ def originals(inputs: Inputs) -> Iterator[Array]:
 
 def _bounded(size: Shape) -> Shape:
     factor = min(1, _LARGEST_SIDE / max(size[:2]))
-    return (*(max(1, round(side * factor)) for side in size[:2]), 3)
+    return (*(max(1, round(side * factor)) for side in size[:2]), 3 if size[2] == 1 else size[2])

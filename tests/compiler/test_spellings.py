@@ -124,6 +124,7 @@ def test_a_users_own_names_win(text, shape):
         (lambda: cnnspec.check(["dense 3"]), "not a list"),
         (lambda: cnnspec.train(cnnspec.check("dense 3").diagnostics, data="digits"), "text or a path"),
         (lambda: cnnspec.train("dense 10", data=5), "data"),
+        (lambda: cnnspec.from_keras(cnnspec.parse("dense 3")), "give a Keras model"),
         (lambda: cnnspec.predict(5, "a.png"), "not a"),
         (lambda: cnnspec.parse("dense 3", dat="digits"), "it takes"),
     ],

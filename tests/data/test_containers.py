@@ -180,3 +180,16 @@ def test_no_librarys_log_reaches_the_terminal(tmp_path):
     code = "import cnnspec, sys; print(len(cnnspec.check('dense 2', data=sys.argv[1]).data['unreadable']))"
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=False)
     assert (done.stdout, done.stderr) == ("5\n", "")
+
+
+def test_a_zip_of_many_bands_is_trained_on_predicted_and_explained(tmp_path, cache):
+    for number in range(12):
+        (path := tmp_path / "in" / "ab"[number % 2] / f"{number}.tif").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        tifffile.imwrite(path, noise(number, (8, 8, 5)), photometric="minisblack", planarconfig="contig")
+    archive = shutil.make_archive(tmp_path / "bands", "zip", tmp_path / "in")
+    run = cnnspec.train("conv 2 3; gap; fc classes; epochs 1; lr 0.01", data=archive)
+    of_archive = {each.path: each.confidence for each in cnnspec.predict(run, archive)}
+    assert of_archive["b/11.tif"] == pytest.approx(cnnspec.predict(run, noise(11, (8, 8, 5)))[0].confidence)
+    assert len(cnnspec.explain(run, path)) == 1

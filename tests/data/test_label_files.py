@@ -98,6 +98,8 @@ def test_every_format_beats_folders_that_only_store(tmp_path, name):
         ("imagelabels.mat", b"MATLAB 5.0", "MATLAB"),
         ("labels.pkl", b"\x80\x04K\x01.", "pickle"),
         ("labels.csv", "file,label\nother.jpg,oak\nmore.jpg,pine\n", "none of the"),
+        ("metadata.csv", "", "has no labels"),
+        ("metadata.csv", lines([("file", "label"), *((name, "") for name, _ in ROWS)]), "has no labels"),
         ("labels.txt", "oak\npine\n" * 6, "names none of the images"),
         ("labels.xlsx", {"old": [("file", "label"), *ROWS], "new": [("file", "label"), *ROWS]}, "old, new"),
         (

@@ -67,6 +67,7 @@ class LabelFiles:
         self._listed: dict[Path, _Listed] = {}
         self._unreadable: dict[Path, DataError] = {}
         self._unmatched: list[Path] = []
+        self._empty: list[Path] = []
         self._sources: list[Path] = []
         """The tables that the labels are taken from."""
         self._read: dict[Path, RawDataset] = {}
@@ -122,6 +123,8 @@ class LabelFiles:
         except DataError as error:
             if path.stat().st_size:
                 self._unreadable[path] = error
+            elif is_table(path.name) or _OF_LABELS.search(path.name.lower()):
+                self._empty.append(path)
         else:
             if column is None:
                 self._unmatched.append(path)
@@ -322,6 +325,8 @@ class LabelFiles:
         ] * bool(self._sidecars and not self._boxes)
         if doubts and not by_folder:
             return replace(folders, doubt=doubts[0])
+        bare = [path for path in (*self._read, *self._empty) if not split_in_path(Path(path.name))]
+        doubts += [f"{self._shown(bare)} has no labels"] * bool(bare and by_folder and not in_tables)
         if doubts and not are_classes:
             raise DataError(f"{doubts[0]}. Or {_OR_FOLDERS}")
         notes += [f"{self._shown(unused)} names none of the images, so it is not used."] * bool(unused)
