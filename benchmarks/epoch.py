@@ -1,11 +1,12 @@
 """Images a second for the same net, optimizer and batch: cnnspec beside plain Keras and the tuned peers.
 
-Targets: 2x plain Keras on three-conv, 3x on LeNet-5, 2.5x as the geometric mean of the six reference nets,
-faster than every tuned peer on each of them, and slower than plain Keras on no net.
+Targets: 2x plain Keras on three-conv, 3x on LeNet-5, 2.5x as the geometric mean of the six reference nets;
+2x the best tuned peer as the geometric mean of all nets, and at least 1.3x on each.
 """
 
 import argparse
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -34,6 +35,7 @@ def write_data(net, path):
     found = survey(net.data)
     train = load_classes(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
     x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.targets[: net.samples]
+    y = x[..., 1] // 26 if net.draws_masks else y
     np.savez(path, x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
 
 
@@ -43,7 +45,10 @@ def write_spec(name, path):
         # Early stopping would need validation data, which no peer spends time on here.
         text = (SPECS / f"{name}.cnn").read_text().partition("train {")[0]
     else:
-        text = f"input {'x'.join(map(str, net.shape))}\n{net.spec}\ndense 10\n"
+        text = (
+            "input "
+            f"{'x'.join(map(str, net.shape))}\n{net.spec}\n{'conv 10 1' if net.draws_masks else 'dense 10'}\n"
+        )
     path.write_text(f"{text}\ntrain {{ optimizer adam; batch {net.batch}; validation 0; epochs 2 }}\n")
     return cnnspec.load(path)
 
@@ -52,6 +57,9 @@ def compare(name, folder, torch_python, rounds):
     data, spec = folder / "data.npz", folder / "net.cnn"
     write_data(NETS[name], data)
     network = write_spec(name, spec)
+    if NETS[name].timm:
+        saving = "import cnnspec; cnnspec.compile(cnnspec.load('net.cnn')).save('net.keras')"
+        subprocess.run([sys.executable, "-c", saving], cwd=folder, check=True)
     keras_script = (sys.executable, HERE / "peers/keras_script.py", name, data, 1)
     peers = [
         keras_script,
@@ -76,21 +84,21 @@ def main():
     peak = matrix_product_peak()
     print(f"float32 matrix product: {peak / 1e9:.0f} GFLOP/s\n")
     print_heading("net", "plain Keras", "tuned Keras", "PyTorch", "cnnspec", "vs plain", "vs best", "of peak")
-    ratios = {}
+    ratios, to_best = {}, []
     for name in arguments.nets:
         with tempfile.TemporaryDirectory() as folder:
             network, speeds = compare(name, Path(folder), arguments.torch_python, arguments.rounds)
         *peers, ours = speeds
         ratios[name] = ours / peers[0]
+        to_best.append(ours / max(peers))
         # Three products a layer, less the gradient of the input, which nobody computes.
         first = next(layer.macs for layer in network.layers if layer.macs)
         share = ours * 2 * (3 * network.macs - first) / peak
         figures = (f"{ratios[name]:.2f}x", f"{ours / max(peers):.2f}x", f"{share:.0%}")
         print_row(name, *(f"{speed:,.0f}" for speed in speeds), *figures)
+    print(f"\nagainst the best peer, geometric mean: {statistics.geometric_mean(to_best):.2f}x")
     if ratios.keys() >= REFERENCE.keys():
-        print(
-            f"\nreference nets, geometric mean: {statistics.geometric_mean(map(ratios.get, REFERENCE)):.2f}x"
-        )
+        print(f"reference nets, geometric mean: {statistics.geometric_mean(map(ratios.get, REFERENCE)):.2f}x")
 
 
 if __name__ == "__main__":

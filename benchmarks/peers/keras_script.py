@@ -34,6 +34,8 @@ def stack(x, descriptions):
             x = layers.ReLU()(layers.BatchNormalization()(x))
         elif kind == "residual":
             x = layers.ReLU()(layers.Add()([x, stack(x, options[0])]))
+        elif kind == "skip":
+            x = layers.Concatenate()([layers.UpSampling2D()(stack(layers.MaxPooling2D()(x), options[0])), x])
         elif kind == "pool":
             x = getattr(layers, f"MaxPooling{rank}D")(2)(x)
         elif kind == "average":
@@ -57,7 +59,12 @@ def main():
     x_train, y_train = data["x_train"] / 255.0, data["y_train"]
     keras.utils.set_random_seed(0)
     inputs = keras.Input(net.shape)
-    model = keras.Model(inputs, layers.Dense(10)(stack(inputs, net.layers)))
+    head = layers.Conv2D(10, 1) if net.draws_masks else layers.Dense(10)
+    model = (
+        keras.saving.load_model("net.keras")
+        if net.timm
+        else keras.Model(inputs, head(stack(inputs, net.layers)))
+    )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile("adam", loss, metrics=["accuracy"], steps_per_execution=32 if TUNED else 1)
     result = {"params": model.count_params()}

@@ -14,6 +14,9 @@ class Net(NamedTuple):
     """In the timed epoch: enough for some seconds of the plain script."""
     layers: list[tuple]
     spec: str = ""
+    timm: str = ""
+    """For a backbone, its name in timm. Keras gets the plain model that the spec compiles to."""
+    draws_masks: bool = False
 
 
 def conv(filters, size=3, padding="valid", stride=1, bn=False, relu=True):
@@ -109,4 +112,31 @@ UNTUNED = {
     ),
 }
 
-NETS = REFERENCE | UNTUNED
+
+def backbone(name, timm, batch, samples):
+    return Net("cifar10", (224, 224, 3), batch, samples, [], f"backbone {name} weights=none", timm)
+
+
+def level(width, *inner):
+    """Of a U-Net: `inner` works at half the size, and is joined with what came before it."""
+    return [normed(width), normed(width), *([("skip", inner), normed(width), normed(width)] if inner else [])]
+
+
+LARGE = {
+    "mobilenetv3": backbone("mobilenetv3_large", "mobilenetv3_large_100", 32, 192),
+    "resnet18": backbone("resnet18", "resnet18", 32, 96),
+    "convnext": backbone("convnext_tiny", "convnext_tiny", 8, 24),
+    "u-net": Net(
+        "cifar10",
+        (128, 128, 3),
+        8,
+        96,
+        level(16, *level(32, *level(64))),
+        "block two(w) { repeat 2 { conv w 3 same bn relu } }\n"
+        "two 16 as full; pool max 2; two 32 as half; pool max 2; two 64\n"
+        "upsample 2; concat half; two 32; upsample 2; concat full; two 16",
+        draws_masks=True,
+    ),
+}
+
+NETS = REFERENCE | UNTUNED | LARGE

@@ -20,6 +20,12 @@ class Residual(nn.Sequential):
         return torch.relu_(super().forward(x) + x)
 
 
+class Skip(nn.Sequential):
+    def forward(self, x):
+        inner = super().forward(nn.functional.max_pool2d(x, 2))
+        return torch.cat([nn.functional.interpolate(inner, scale_factor=2), x], 1)
+
+
 def stack(descriptions, x):
     """The modules, and their output for the sample batch `x`."""
     modules = []
@@ -34,6 +40,8 @@ def stack(descriptions, x):
             new += [getattr(nn, f"BatchNorm{rank}d")(filters)] * bn + [nn.ReLU(inplace=True)] * relu
         elif kind == "residual":
             new = [Residual(*stack(options[0], x)[0])]
+        elif kind == "skip":
+            new = [Skip(*stack(options[0], x)[0])]
         elif kind == "pool":
             new = [getattr(nn, f"MaxPool{rank}d")(2)]
         elif kind == "average":
@@ -72,7 +80,12 @@ def main():
         return images[indices].float().div_(255).movedim(-1, 1)
 
     modules, features = stack(net.layers, pixels([0, 1]))
-    model = nn.Sequential(*modules, nn.Linear(features.shape[1], 10))
+    head = nn.Conv2d(features.shape[1], 10, 1) if net.draws_masks else nn.Linear(features.shape[1], 10)
+    model = nn.Sequential(*modules, head)
+    if net.timm:
+        import timm
+
+        model = timm.create_model(net.timm, num_classes=10)
     if len(net.shape) == 3:
         model = model.to(memory_format=torch.channels_last)
     if CUDA:
@@ -96,7 +109,7 @@ def main():
             torch.cuda.synchronize()
         return time.perf_counter() - started
 
-    epoch(len(images) if CUDA else 5 * net.batch)
+    epoch(len(images) if CUDA else min(len(images), 5 * net.batch))
     seconds = epoch(len(images))
     statistics = sum(buffer.numel() for buffer in model.buffers() if buffer.is_floating_point())
     print(json.dumps({"seconds": seconds, "params": sum(p.numel() for p in model.parameters()) + statistics}))

@@ -37,8 +37,10 @@ class Explanation:
     path: str
     label: str
     """The class that is explained."""
-    confidence: float
-    """The probability of `label`."""
+    confidence: float | None
+    """The probability of `label`; None for a number."""
+    value: float | None
+    """For regression, the prediction of the column `label`."""
     predicted: str
     peak: tuple[float, ...] | None
     """The hottest place, as a share of each side, height before width; None if nothing speaks for `label`."""
@@ -108,13 +110,15 @@ def explain(
     found = gather(inputs, card.encoding, card.profile, parse_value_range(value_range))
     cam = GradCam(trained.program, trained.weights, None if layer is None else _step_of(trained, layer))
     shape = _convolved_shape(trained, cam.rank)
+    are_numbers = card.task.name == "regression"
     results, given = Explanations(found.unreadable, found.notes), originals(found)
     size = min(max(1, _BATCH_VALUES // prod(cam.head.input_shape[1:])), _LARGEST_BATCH)
     with found.chunks(progress and partial(_explaining, progress)) as chunks:
         for fronts in in_batches(_fronts(cam, trained, chunks, len(found)), size):
             logits = np.asarray(cam.head(fronts, training=False))
             chances = card.task.strengths(logits)
-            guesses = chances.argmax(axis=1)
+            # Numbers in different units have no largest, so the first is explained.
+            guesses = np.zeros(len(chances), int) if are_numbers else chances.argmax(axis=1)
             chosen = guesses if label is None else np.full(len(guesses), card.classes.index(str(label)))
             heats = cam(
                 fronts,
@@ -133,7 +137,8 @@ def explain(
                     Explanation(
                         path=name,
                         label=card.classes[own],
-                        confidence=round(float(row[own]), 7),
+                        confidence=None if are_numbers else round(float(row[own]), 7),
+                        value=float(row[own]) if are_numbers else None,
                         predicted=card.classes[guess],
                         peak=tuple(peak.round(4).tolist()) if hot.any() else None,
                         output=folder

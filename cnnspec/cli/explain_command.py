@@ -7,7 +7,7 @@ from contextlib import closing
 
 from cnnspec.api.explain import explain
 from cnnspec.cli.model_arguments import add_value_range
-from cnnspec.text import printable
+from cnnspec.text import amount, printable
 from cnnspec.training.progress import reporter_for
 
 
@@ -44,5 +44,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for each in results:
             remark = "" if each.peak else "  (no place speaks for it)"
-            print(printable(f"{each.path}  {each.label} {each.confidence:.1%}  {each.output}{remark}"))
+            answer = f"{each.confidence:.1%}" if each.value is None else amount(each.value)
+            print(printable(f"{each.path}  {each.label} {answer}  {each.output}{remark}"))
     return int(not results or not results.unreadable.keys().isdisjoint(arguments.paths))

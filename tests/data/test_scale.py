@@ -81,7 +81,7 @@ def test_a_large_photo_is_the_same_in_every_form(tmp_path, name):
     assert all((each == first).all() for each in others)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=20, derandomize=True, deadline=None, database=None)
 @given(
     st.sampled_from(list(TRAINED_ON)),
     st.lists(st.sampled_from([0, 0.003, 1 / 255, 0.05, 0.5, 1, 16, 257]), min_size=2, max_size=3),

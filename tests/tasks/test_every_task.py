@@ -54,6 +54,13 @@ def test_it_learns_and_says_what_it_understood(case):
     assert not any("calibrated" in note for note in run.metrics["notes"])
 
 
+@pytest.mark.parametrize("case", ["regression"], indirect=True)
+def test_an_explained_number_is_no_confidence(case):
+    picture = scenes(1)[0][0]
+    (found,), (answer,) = cnnspec.explain(case[3], picture), cnnspec.predict(case[3], picture)
+    assert (found.confidence, found.value) == (None, pytest.approx(answer.values[0], rel=1e-3))
+
+
 def test_the_report_judges_it_against_its_baseline(case):
     page = (case[3].folder / "report.html").read_text()
     assert "clearly better than the baseline" in page and 'id="predictions"' in page and "ccuracy" not in page
