@@ -87,7 +87,7 @@ def test_json_as_people_save_it(save, tmp_path):
     ("content", "message"),
     [
         (b"", "not a `.keras`"),
-        (b"<html>", "not a `.keras`"),
+        (b"<html>", "an HTML page"),
         (b"[" * 100_000, "not a `.keras`"),
         (b'{"accuracy": 1}', "to_json"),
         (b'{"class_name": "MyNet", "config": {}}', "subclassed"),

@@ -27,6 +27,7 @@ def kill_and_watch(victim, survivor):
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_two_hosts_outlive_the_loss_of_either_and_give_the_losses_of_one_device(
     start, folders, in_one_process
 ):

@@ -77,6 +77,7 @@ def stopped_when(condition, stop, *words):
     return process.communicate(timeout=200)[0], process.returncode
 
 
+@pytest.mark.slow
 def test_killed_and_interrupted_runs_end_with_the_same_weights(tmp_path):
     (spec := tmp_path / "net.cnn").write_text(LONG)
     whole, broken = tmp_path / "whole", tmp_path / "broken"
