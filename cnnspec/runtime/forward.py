@@ -54,6 +54,16 @@ class Forward:
             from cnnspec.runtime.kernels.winograd import Winograd
 
             return Winograd(layer, shapes[0], step.output_shape, **step.call.options)
+        if step.call.target in ("kernels.ShiftedConv", "kernels.DepthwiseConv"):
+            from cnnspec.runtime.kernels.convolution import DepthwiseConv, ShiftedConv
+
+            return (ShiftedConv if "Shifted" in step.call.target else DepthwiseConv)(
+                layer, **step.call.options
+            )
+        if step.call.target == "kernels.Activation":
+            from cnnspec.runtime.kernels.activation import Activation
+
+            return Activation(**step.call.options)
         if step.call.target == "kernels.BatchNorm":
             from cnnspec.runtime.kernels.batch_norm import BatchNorm
 

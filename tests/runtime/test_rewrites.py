@@ -7,13 +7,24 @@ from hypothesis import strategies as st
 
 import cnnspec
 from cnnspec.compiler.lower import lower
+from cnnspec.compiler.rewrites.activations import fuse_activations
 from cnnspec.compiler.rewrites.batch_norm import fuse_batch_norm
 from cnnspec.compiler.rewrites.draft import Draft, per_axis
+from cnnspec.compiler.rewrites.kernel_gradients import (
+    correlation_applies_to,
+    rewrite_gradient,
+    use_quick_gradients,
+)
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.rewrites.pool_first import pool_first
 from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
-from cnnspec.compiler.rewrites.winograd import MAX_POINTS, applies_to, rewrite_as_winograd
+from cnnspec.compiler.rewrites.winograd import (
+    MAX_POINTS,
+    applies_to,
+    is_plain_convolution,
+    rewrite_as_winograd,
+)
 from cnnspec.runtime.build import build_model
 from cnnspec.runtime.forward import Context, Forward
 from cnnspec.runtime.framework import seeded
@@ -145,6 +156,26 @@ def test_winograd(network, tile):
     assert_same_as_written(network, winograd_everywhere(tile))
 
 
+def quick_gradients_everywhere(draft):
+    steps = [step for step in draft.steps() if is_plain_convolution(step) or correlation_applies_to(step)]
+    for step in steps:
+        rewrite_gradient(draft, draft[step.name])
+    fuse_activations(draft)
+    assert steps
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "input 9x2; conv 3 4 same gelu; conv 2 3; conv 4 1 mish",
+        "input 9x8x2; conv 3 2x3 same; dwconv 4x5 same silu; conv 2 3x1; dwconv 3 hard_silu; conv 2 1 same",
+        "input 5x6x7x2; conv 3 2x3x4 same; conv 2 2",
+    ],
+)
+def test_quick_gradients_and_fused_activations(text):
+    assert_same_as_written(cnnspec.parse(text), quick_gradients_everywhere)
+
+
 @quickly(6)
 @given(networks(NORMED))
 def test_fused_batch_norm(network):
@@ -162,7 +193,14 @@ def test_a_tiled_pool_sends_the_gradient_of_a_tie_where_keras_does():
 
 
 def everything(draft):
-    for apply in (skip_unread_pixels, pool_first, winograd_everywhere(4), fuse_batch_norm, fuse_tiled_pools):
+    kernels = (
+        winograd_everywhere(4),
+        use_quick_gradients,
+        fuse_batch_norm,
+        fuse_activations,
+        fuse_tiled_pools,
+    )
+    for apply in (skip_unread_pixels, pool_first, *kernels):
         apply(draft)
 
 

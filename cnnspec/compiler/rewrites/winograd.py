@@ -43,15 +43,18 @@ def _cost(source: Shape, result: Shape, kernel: Shape, tile: Shape, samples: int
     return samples * sample_cost + _WEIGHT_COST * prod(points) * channels * filters + _CALL_COST
 
 
-def applies_to(step: Step) -> bool:
+def is_plain_convolution(step: Step) -> bool:
     return (
         step.call.target in ("layers.Conv1D", "layers.Conv2D", "layers.Conv3D")
         and step.call.options.get("groups", 1) == 1
         and step.call.options.get("padding", "valid") in ("valid", "same")
         and {*per_axis(step, "strides"), *per_axis(step, "dilation_rate")} == {1}
-        and max(per_axis(step, "kernel_size")) < MAX_POINTS
         and not is_observed(step)
     )
+
+
+def applies_to(step: Step) -> bool:
+    return is_plain_convolution(step) and 1 < max(per_axis(step, "kernel_size")) < MAX_POINTS
 
 
 def rewrite_as_winograd(draft: Draft, step: Step, tile: Shape) -> None:
