@@ -35,7 +35,7 @@ def write_data(net, path):
     found = survey(net.data)
     train = load_classes(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
     x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.targets[: net.samples]
-    y = x[..., 1] // 26 if net.draws_masks else y
+    y = x[..., 1] // 26 if net.draws_masks else np.arange(len(y)) % 10 if net.timm else y
     np.savez(path, x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
 
 

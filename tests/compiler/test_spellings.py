@@ -1,5 +1,8 @@
 """Specs written from Keras or PyTorch habit mean what they mean there, or are refused."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import cnnspec
@@ -57,6 +60,7 @@ backbone ResNet18 weights=imagenet trainable=False | backbone resnet18 frozen
 x = repeat 2 { relu }; tanh; add x | relu; relu as x; tanh; add x
 let w = 2; conv 4*w 1; drop_path 0.1 | conv 8 1; dropout 0.1 samples
 relu; scheduler onecycle | relu; train { schedule cosine warmup=0.3 }
+concatenate { { relu }; { tanh } } | concat { branch { relu }; branch { tanh } }
 """
 REFUSED = """
 Conv1D(8, 3) | rank-mismatch
@@ -159,3 +163,15 @@ def test_a_runs_spec_has_each_loose_setting_once_and_its_overrides():
     assert [each.code for each in network.diagnostics] == ["no-effect"]
     again = cnnspec.parse(resolved_text(network, network.train, None))
     assert (again.output_shape, again.train, again.train.epochs) == ((7,), network.train, 3)
+
+
+FROM_MEMORY = Path(__file__).with_name("nets_from_memory.txt").read_text("utf-8").split("\n---\n")
+
+
+@pytest.mark.parametrize("text", FROM_MEMORY, ids=lambda text: text[2:22])
+def test_a_well_known_net_from_memory_passes_with_its_count(text):
+    result = cnnspec.check(text)
+    assert result.ok and meaning(cnnspec.check(format_spec(result.spec, Options()))) == meaning(result)
+    if count := re.match(r".*; params (\d+)", text):
+        # PyTorch leaves the moving statistics out.
+        assert int(count[1]) in (result.network.total_params, result.network.trainable_params)

@@ -318,7 +318,9 @@ class _Expander:
             return walk.join(layer, ends, statement.header)
 
     def _branch(self, statement: Statement, scope: Scope) -> None:
-        if statement.keyword != "branch":
+        if statement.keyword == "{":
+            self.walk.respelt[statement.header] = "branch {"
+        elif statement.keyword != "branch":
             assert statement.head
             message = f"only branches stand here, not {quoted(statement.head.text)}"
             help = "wrap it in `branch { … }`"

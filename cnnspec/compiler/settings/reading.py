@@ -99,6 +99,9 @@ class SettingsReader:
                 return UNKNOWN
             if (word := str(value).lower()) not in form.choices:
                 message = f"there is no {name} {quoted(write_value(value))}"
+                if name == "schedule" and "multi" in word:
+                    help = "`step every=30 factor=0.1` lowers the rate at even intervals"
+                    raise Mistake("unknown-word", message, chosen.span, help=help)
                 raise unknown_word(
                     "unknown-word", message, chosen.span, form.choices, f"use {quoted_list(form.choices)}"
                 )
