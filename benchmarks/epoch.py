@@ -36,7 +36,9 @@ def write_data(net, path):
     train = load_classes(found, net.shape if len(net.shape) == 3 else found.shape, validation=0).train
     x, y = train.take(np.arange(net.samples)).reshape(-1, *net.shape), train.targets[: net.samples]
     y = x[..., 1] // 26 if net.draws_masks else np.arange(len(y)) % 10 if net.timm else y
-    np.savez(path, x_train=x, y_train=y, x_test=x[:10], y_test=y[:10])
+    # A test sample that is also trained on would be left out, and shorten our epoch.
+    unseen = np.random.default_rng(0).integers(0, 256, (10, *net.shape)).astype(x.dtype)
+    np.savez(path, x_train=x, y_train=y, x_test=unseen, y_test=y[:10])
 
 
 def write_spec(name, path):
