@@ -1,6 +1,7 @@
 """A tuned hand-written PyTorch loop: channels last, fused Adam, and the data held as bytes.
 
-Usage: torch_script.py NET DATA.npz [--cuda]. With `--cuda` the step is a CUDA graph. Prints one line of JSON.
+Usage: torch_script.py NET DATA.npz [--cuda] [--mixed]. With `--cuda` the step is a CUDA graph, and with
+`--mixed` it computes in bfloat16. Prints one line of JSON.
 """
 
 import json
@@ -12,7 +13,7 @@ import torch
 from nets import NETS
 from torch import nn
 
-CUDA = "--cuda" in sys.argv
+CUDA, MIXED = "--cuda" in sys.argv, "--mixed" in sys.argv
 
 
 class Residual(nn.Sequential):
@@ -95,7 +96,9 @@ def main():
 
     def step(indices):
         optimizer.zero_grad(set_to_none=True)
-        nn.functional.cross_entropy(model(pixels(indices)), labels[indices]).backward()
+        with torch.autocast(images.device.type, torch.bfloat16, MIXED, cache_enabled=False):
+            loss = nn.functional.cross_entropy(model(pixels(indices)), labels[indices])
+        loss.backward()
         optimizer.step()
 
     if CUDA:

@@ -15,6 +15,7 @@ from cnnspec.compiler.rewrites.kernel_gradients import (
     rewrite_gradient,
     use_quick_gradients,
 )
+from cnnspec.compiler.rewrites.patches import rewrite_as_patches, use_patches
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.rewrites.pool_first import pool_first
 from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
@@ -23,6 +24,7 @@ from cnnspec.compiler.rewrites.winograd import (
     MAX_POINTS,
     applies_to,
     is_plain_convolution,
+    is_whole_convolution,
     rewrite_as_winograd,
 )
 from cnnspec.runtime.build import build_model
@@ -156,6 +158,30 @@ def test_winograd(network, tile):
     assert_same_as_written(network, winograd_everywhere(tile))
 
 
+@pytest.mark.parametrize(
+    "text", ["input 8x8x2; conv 128 3 same", "input 9x2; conv 512 3", "input 6x6x6x2; conv 512 3"]
+)
+def test_winograd_with_a_spare_tile(text):
+    assert_same_as_written(cnnspec.parse(text), winograd_everywhere(4))
+
+
+@pytest.mark.parametrize(
+    ("text", "run"),
+    [
+        ("input 12x10x1; conv 3 5 relu; conv 2 2x3 same", 2),
+        ("input 11x12x3; conv 9 3 same stride=2; conv 2 2x1 stride=2", 3),
+        ("input 19x2; conv 8 4 same stride=3 tanh; conv 2 1 stride=2", 1),
+        ("input 5x6x8x2; conv 3 2x3x4 same stride=2", 2),
+    ],
+)
+def test_products_with_patches(text, run):
+    def apply(draft):
+        for step in filter(is_whole_convolution, draft.steps()):
+            rewrite_as_patches(draft, step, run)
+
+    assert_same_as_written(cnnspec.parse(text), apply)
+
+
 def quick_gradients_everywhere(draft):
     steps = [step for step in draft.steps() if is_plain_convolution(step) or correlation_applies_to(step)]
     for step in steps:
@@ -195,6 +221,7 @@ def test_a_tiled_pool_sends_the_gradient_of_a_tie_where_keras_does():
 def everything(draft):
     kernels = (
         winograd_everywhere(4),
+        lambda draft: use_patches(draft, 3),
         use_quick_gradients,
         fuse_batch_norm,
         fuse_activations,
@@ -216,6 +243,7 @@ def test_all_together(network):
         "input 13x12x3; dwconv 3 relu; pool max 2; sepconv 4 2 relu; pool max 3",
         "input 9x14x2; conv 4 1x5 same relu; conv 4 3x2 relu groups=2; pool max 2x3",
         "input 6; dense 4 bn relu; dense 3",
+        "input 16x11x2; batchnorm; hard_silu; conv 3 1 bn relu6; relu; conv 2 3 bn silu",
     ],
 )
 def test_other_layers(spec):

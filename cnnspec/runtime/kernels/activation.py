@@ -9,16 +9,16 @@ from cnnspec.runtime.framework import keras
 from cnnspec.runtime.ops import Context, Tensor, fuse
 
 
-def _activated(x: Tensor, name: str) -> Tensor:
+def activated(x: Tensor, name: str) -> Tensor:
     return keras.activations.get(name)(x)
 
 
-def _input_gradient(gradient: Tensor, x: Tensor, name: str) -> Tensor:
-    return tf.gradients(_activated(x, name), x, gradient)[0]
+def activation_gradient(gradient: Tensor, x: Tensor, name: str) -> Tensor:
+    return tf.gradients(activated(x, name), x, gradient)[0]
 
 
 # Shared by all layers, and on flat values, so that each size is compiled once.
-_ACTIVATED, _INPUT_GRADIENT = fuse(_activated), fuse(_input_gradient)
+_ACTIVATED, _INPUT_GRADIENT = fuse(activated), fuse(activation_gradient)
 
 
 class Activation:

@@ -9,57 +9,85 @@ from typing import Any
 
 import tensorflow as tf
 
+from cnnspec.runtime.kernels.activation import activated, activation_gradient
 from cnnspec.runtime.ops import Context, Tensor, fuse
 
-
-def _squared_deviation(x: Tensor, mean: Tensor) -> Tensor:
-    return tf.square(x - mean)
-
-
-def _normalize(x: Tensor, mean: Tensor, scale: Tensor, shift: Tensor, relu: bool) -> Tensor:
-    y = (x - mean) * scale + shift
-    return tf.nn.relu(y) if relu else y
+# XLA's own sums are slow, so a pass adds up this many lines, and a product sums the little that it writes.
+_MOST_LINES = 8
 
 
-def _times_deviation(gradient: Tensor, x: Tensor, mean: Tensor) -> Tensor:
-    return gradient * (x - mean)
+def _squared_deviations(x: Tensor, mean: Tensor) -> Tensor:
+    return sum(tf.square(line - mean) for line in tf.unstack(x, axis=1))
 
 
-def _input_gradient(gradient: Tensor, x: Tensor, mask: Tensor, terms: Sequence[Tensor]) -> Tensor:
-    mean, scale, slope, offset = terms
-    return gradient * scale - ((x - mean) * slope + offset) * mask
+def _normalize(x: Tensor, terms: Sequence[Tensor], activation: str) -> Tensor:
+    mean, scale, shift = terms
+    return activated((x - mean) * scale + shift, activation)
+
+
+def _inner_gradient(gradient: Tensor, x: Tensor, terms: Sequence[Tensor], activation: str) -> Tensor:
+    """Before the activation, whose input is cheaper to compute again than to read."""
+    return activation_gradient(gradient, _normalize(x, terms, "linear"), activation)
+
+
+def _weight_gradients(gradient: Tensor, x: Tensor, terms: Sequence[Tensor], activation: str) -> Tensor:
+    lines = tf.unstack(x, axis=1)
+    inner = [
+        _inner_gradient(*pair, terms, activation)
+        for pair in zip(tf.unstack(gradient, axis=1), lines, strict=True)
+    ]
+    return sum(inner), sum(g * (line - terms[0]) for g, line in zip(inner, lines, strict=True))
+
+
+def _input_gradient(
+    gradient: Tensor,
+    x: Tensor,
+    terms: Sequence[Tensor],
+    activation: str,
+    mask: Tensor,
+    pull: Sequence[Tensor],
+) -> Tensor:
+    (mean, scale, _), (slope, offset) = terms, pull
+    return (
+        _inner_gradient(gradient, x, terms, activation) * scale
+        - ((x - mean) * slope + offset) * mask[..., None]
+    )
 
 
 # Shared by all layers, so that each shape is compiled once.
-_SQUARED_DEVIATION, _NORMALIZE = fuse(_squared_deviation), fuse(_normalize)
-_TIMES_DEVIATION, _INPUT_GRADIENT = fuse(_times_deviation), fuse(_input_gradient)
+_SQUARED_DEVIATIONS, _NORMALIZE = fuse(_squared_deviations), fuse(_normalize)
+_WEIGHT_GRADIENTS, _INPUT_GRADIENT = fuse(_weight_gradients), fuse(_input_gradient)
 
 
 class BatchNorm:
-    def __init__(self, layer: Any, relu: bool = False) -> None:
-        self._layer, self._relu = layer, relu
+    def __init__(self, layer: Any, activation: str = "linear") -> None:
+        self._layer, self._activation = layer, activation
 
     def __call__(self, shards: Sequence[Tensor], context: Context) -> list[Tensor]:
-        layer, shape = self._layer, tuple(shards[0].shape)
-        channels, width = shape[-1], shape[-2] if len(shape) > 2 else 1
-        rows = [tf.reshape(x, (-1, width * channels)) for x in shards]
+        layer, shape, activation = self._layer, tuple(shards[0].shape), self._activation
+        channels, width, lines = shape[-1], shape[-2] if len(shape) > 2 else 1, prod(shape[1:-2])
+        fold = max(count for count in range(1, _MOST_LINES + 1) if lines % count == 0)
+        rows = [tf.reshape(x, (-1, fold, width * channels)) for x in shards]
         gamma = layer.gamma.value if layer.scale else tf.ones(channels)
         beta = layer.beta.value if layer.center else tf.zeros(channels)
 
         def widen(values: Tensor) -> Tensor:
             return tf.tile(values, [width])
 
+        def masks(rows_a_sample: int) -> list[Tensor]:
+            return [tf.reshape(tf.tile(p[:, None], [1, rows_a_sample]), (-1, 1)) for p in context.mask]
+
         def total(parts: Sequence[Tensor]) -> Tensor:
             # A product with the mask is the quickest sum, and leaves the filler out.
-            sums = [tf.matmul(p, x, transpose_a=True) for p, x in zip(mask, parts, strict=True)]
+            flat = [tf.reshape(x, (-1, width * channels)) for x in parts]
+            pairs = zip(masks(flat[0].shape[0] // shape[0]), flat, strict=True)
+            sums = [tf.matmul(mask, x, transpose_a=True) for mask, x in pairs]
             return tf.reduce_sum(tf.reshape(tf.add_n(sums), (width, channels)), 0)
 
         if context.training:
-            lines = rows[0].shape[0] // shape[0]
-            mask = [tf.reshape(tf.tile(p[:, None], [1, lines]), (-1, 1)) for p in context.mask]
-            count = context.count * prod(shape[1:-1])
+            count = context.count * lines * width
             mean = total(rows) / count
-            variance = total([_SQUARED_DEVIATION(x, widen(mean)) for x in rows]) / count
+            variance = total([_SQUARED_DEVIATIONS(x, widen(mean)) for x in rows]) / count
             for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
                 moving.assign(moving.value * layer.momentum + value * (1 - layer.momentum))
         else:
@@ -70,18 +98,17 @@ class BatchNorm:
         def normalize(gamma: Tensor, beta: Tensor, *rows: Tensor) -> tuple[list[Tensor], Any]:
             scale = gamma * inverse
             terms = [widen(term) for term in (mean, scale, beta)]
-            outputs = [_NORMALIZE(x, *terms, self._relu) for x in rows]
 
             def backward(*gradients: Tensor) -> list[Tensor]:
-                if self._relu:
-                    pairs = zip(gradients, outputs, strict=True)
-                    gradients = tuple(tf.raw_ops.ReluGrad(gradients=g, features=y) for g, y in pairs)
-                parts = list(zip(gradients, rows, mask, strict=True))
-                to_beta = total(gradients)
-                to_gamma = total([_TIMES_DEVIATION(g, x, terms[0]) for g, x, _ in parts]) * inverse
+                parts = [(g, x, terms, activation) for g, x in zip(gradients, rows, strict=True)]
+                to_beta, to_scale = map(
+                    total, zip(*(_WEIGHT_GRADIENTS(*part) for part in parts), strict=True)
+                )
+                to_gamma = to_scale * inverse
                 pull = [widen(scale * term / count) for term in (to_gamma * inverse, to_beta)]
-                return [to_gamma, to_beta, *(_INPUT_GRADIENT(*part, terms[:2] + pull) for part in parts)]
+                pairs = zip(parts, masks(lines // fold), strict=True)
+                return [to_gamma, to_beta, *(_INPUT_GRADIENT(*part, mask, pull) for part, mask in pairs)]
 
-            return outputs, backward
+            return [_NORMALIZE(x, terms, activation) for x in rows], backward
 
         return [tf.reshape(y, shape) for y in tf.custom_gradient(normalize)(gamma, beta, *rows)]

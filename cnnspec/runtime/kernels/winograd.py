@@ -20,6 +20,7 @@ Matrix = NDArray[np.float64]
 
 # Small values and their reciprocals keep the rounding error low. The last point is always infinity.
 _POINTS = (0, 1, -1, 2, -0.5, 0.5, -2)
+_ALIASED = 512
 
 
 def _evaluation(points: int, coefficients: int) -> Matrix:
@@ -43,20 +44,26 @@ def _on_every_axis(points: Shape, coefficients: Shape) -> Matrix:
 
 
 def _places_first(samples: int, tiles: Shape, places: Shape) -> NDArray[np.intp]:
-    """The order that takes rows from (sample, tile, place, tile, place …) to (places, sample, tiles)."""
+    """The order that takes rows from (sample, tile, place, tile, place …) to (places, sample and tiles)."""
     grid = [samples, *(count for pair in zip(tiles, places, strict=True) for count in pair)]
     axes = range(len(grid))
-    return np.arange(prod(grid)).reshape(grid).transpose(*axes[2::2], 0, *axes[1::2]).ravel()
+    return (
+        np.arange(prod(grid)).reshape(grid).transpose(*axes[2::2], 0, *axes[1::2]).reshape(prod(places), -1)
+    )
 
 
-def _permute(rows: Tensor, order: NDArray[np.intp]) -> Tensor:
-    """`tf.transpose` moves single values, and a gather's own gradient scatters; this copies whole rows."""
+def _gather(x: Tensor, count: int, order: NDArray[np.intp]) -> Tensor:
+    """Of `count` rows. `tf.transpose` moves single values, and a gather's own gradient scatters.
+
+    A row that is taken several times or not at all gets another's gradient, so that must not matter.
+    """
+    back = np.zeros(count, np.int32)
+    back[order] = np.arange(len(order))
 
     def gather(x: Tensor) -> tuple[Tensor, Any]:
-        back = np.argsort(order).astype(np.int32)
         return tf.gather(x, order.astype(np.int32)), lambda gradient: tf.gather(gradient, back)
 
-    return tf.custom_gradient(gather)(tf.reshape(rows, (len(order), -1)))
+    return tf.custom_gradient(gather)(tf.reshape(x, (count, -1)))
 
 
 def _along(matrix: Matrix, x: Tensor, before: int) -> Tensor:
@@ -87,14 +94,21 @@ class Winograd:
 
     def _convolve(self, x: Tensor, weights: Tensor) -> Tensor:
         samples, (points, channels, filters) = x.shape[0], weights.shape
+        # Rows whose length is a large power of two compete for the same cache lines, and halve a product's
+        # speed. One more tile, of zeros, avoids that.
+        spare = int(samples * prod(self._tiles) * filters % _ALIASED == 0)
+        *others, last = self._spread
         before = samples
-        for matrix in self._spread:
+        for matrix in (*others, np.pad(last, [(0, spare), (0, 0)])):
             x, before = _along(matrix, x, before), before * len(matrix)
         # With the points first, each is one large product.
-        x = _permute(x, _places_first(samples, self._tiles, self._points))
-        x = tf.matmul(tf.reshape(x, (points, -1, channels)), weights)
+        order = _places_first(samples, self._tiles, self._points)
+        order = np.pad(order + spare * (order // len(last)), [(0, 0), (0, spare)], constant_values=len(last))
+        x = tf.matmul(tf.reshape(_gather(x, before, order.ravel()), (points, -1, channels)), weights)
         x = _along(_on_every_axis(self._points, self._tile).T, x, 1)
-        x = _permute(x, np.argsort(_places_first(samples, self._tiles, self._tile)))
+        order = _places_first(samples, self._tiles, self._tile)
+        rows = np.argsort(order.ravel())
+        x = _gather(x, order.size + spare * len(order), rows + spare * (rows // order.shape[1]))
         covered = [count * size for count, size in zip(self._tiles, self._tile, strict=True)]
         x = tf.reshape(x, (samples, *covered, filters))
         wanted = (samples, *self._result)
