@@ -9,10 +9,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from cnnspec.cgroups import cpu_quota
 from cnnspec.errors import DataError
 
 Item = TypeVar("Item")
@@ -42,7 +44,9 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container sees all of the machine's cores, however few its quota pays for."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return ceil(min(seen, cpu_quota()))
 
 
 def in_parallel(

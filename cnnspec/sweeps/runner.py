@@ -9,7 +9,8 @@ from cnnspec.sweeps.ledger import Ledger
 from cnnspec.sweeps.progress import SweepReporter
 from cnnspec.sweeps.variants import Variant, ranked
 from cnnspec.training import history
-from cnnspec.training.plan import Plan, usable_memory
+from cnnspec.training.memory import usable_memory
+from cnnspec.training.plan import Plan
 from cnnspec.training.run import Run, open_run
 from cnnspec.training.train import begin, load_device
 

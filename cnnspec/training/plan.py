@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from cnnspec.artifacts import record
 from cnnspec.artifacts.card import ModelCard
@@ -25,7 +24,7 @@ from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.samples import Array, Progress
 from cnnspec.data.splits.dividing import fold_numbers
 from cnnspec.data.stated import Stated
-from cnnspec.errors import DataError, RunError, UsageError
+from cnnspec.errors import DataError, UsageError
 from cnnspec.ir.program import Program
 from cnnspec.layers.linear import Dense
 from cnnspec.layers.registry import BUILT_IN
@@ -34,7 +33,8 @@ from cnnspec.tasks.base import Feeding, Task
 from cnnspec.tasks.binding import Binding, survey_for_spec
 from cnnspec.tasks.metric import LOSS, Metric
 from cnnspec.tasks.ridge import LARGEST_SYSTEM
-from cnnspec.text import byte_size, listed, quoted_list
+from cnnspec.text import listed, quoted_list
+from cnnspec.training.memory import require_room
 from cnnspec.training.recipe.defaults import RIDGE, Facts, StartKind, complete, stages_to_tune, usual_shift
 from cnnspec.training.recipe.invariance import safe_augment
 from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
@@ -44,7 +44,6 @@ from cnnspec.training.start import Start, start_of, without_seen_tests
 # Below this many multiply-adds a step, a GPU waits on launching kernels rather than on arithmetic.
 _MIXED_PRECISION_MACS = 5e9
 _UNMOVED = "The targets stay as they are under {}, which is wrong if they are positions, sizes or angles."
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,13 +131,6 @@ class Plan:
         return replace(self, settings=replace(self.settings, precision="mixed")) if is_mixed else self
 
 
-def usable_memory() -> int:
-    """The machine's, or a container's limit if that is less."""
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else "max"
-    total = int(psutil.virtual_memory().total)
-    return min(total, int(limit)) if limit.isdecimal() else total
-
-
 def survey_for(request: Request) -> DatasetInfo:
     settings, spec = request.header().train, request.spec if request.spec.statements else None
     return survey_for_spec(
@@ -164,16 +156,9 @@ def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, 
     # A decoder learns much from each sample, and its cached features are what make that quick.
     tune = 0 if tune and binding.task.has_maps else tune
     network = binding.check(request.spec, request.options._replace(tune=tune), header.augment).require()
-    memory, single = usable_memory(), network.memory(1)
-    largest = (memory - single) // (network.memory(2) - single) + 1
     # With an optimizer named, the batch is Keras's 32; the recipe can go as low as it must.
     batch = min(header.train.batch or (32 if header.train.optimizer else 1), sum(found.counts.values()))
-    if batch > largest:
-        way_out = f"a batch of at most {largest}" if largest > 0 else "fewer parameters or a smaller input"
-        raise RunError(
-            f"training this network at batch {batch} needs about {byte_size(network.memory(batch))}, "
-            f"and this machine has {byte_size(memory)}; use {way_out}"
-        )
+    largest = require_room(network, batch)
     return network, binding.task.for_network(network), largest
 
 

@@ -8,6 +8,7 @@ from cnnspec.artifacts.folder import MODEL, RECORD, SPEC, RunFolder
 from cnnspec.errors import Interrupted, RunError
 from cnnspec.runtime.startup import gpu_fallback_note
 from cnnspec.tasks.metric import LOSS
+from cnnspec.training.memory import require_room_on_gpus
 from cnnspec.training.options import RunOptions
 from cnnspec.training.plan import Plan, make_plan
 from cnnspec.training.process_group import ALONE, ProcessGroup
@@ -41,6 +42,9 @@ def train_on_host(
         from cnnspec.training.folds import cross_validate
         from cnnspec.training.loop import TrainingLoop
 
+        with group.together():
+            batch = min(plan.batch, len(plan.dataset.train))
+            require_room_on_gpus(plan.network, batch, device.memory, device.replicas)
         plan = begin(plan, request, folder, device, group)
         if group.from_leader(bool(folder and folder.is_finished)):
             reporter.note("This run is already finished.")

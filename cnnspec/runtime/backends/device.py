@@ -26,6 +26,8 @@ class Device(Protocol):
     description: str
     is_gpu: bool
     has_fast_bfloat16: bool
+    memory: int | None
+    """The bytes that one GPU lets us use, if the backend tells."""
     splits_by_hand: bool
     """Whether the step itself deals shards out to cores, and uses our own kernels on them."""
     replicas: int

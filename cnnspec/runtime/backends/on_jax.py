@@ -38,6 +38,7 @@ class JaxDevice:
         self.replicas = int(jax.device_count())
         self.is_gpu = first.platform != "cpu"
         self.has_fast_bfloat16 = first.platform == "gpu" and _capability(first) >= 8
+        self.memory: int | None = (first.memory_stats() or {}).get("bytes_limit")
         name = first.device_kind if self.is_gpu else "CPU"
         count = f"{self.replicas} x " if self.replicas > 1 else ""
         hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""

@@ -14,6 +14,7 @@ from cnnspec.runtime.step import Batch, State, Stepper
 
 class TensorFlowDevice:
     replicas = 1
+    memory: int | None = None
 
     def __init__(self) -> None:
         gpus = tf.config.get_visible_devices("GPU")
