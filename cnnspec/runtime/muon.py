@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024) for kernels of any rank; Keras's own leaves convolutions to AdamW."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import ceil
 from typing import Any
 
@@ -14,19 +15,25 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 MAX_STRIP = 128
 
 
-def _full_precision() -> AbstractContextManager[Any]:
-    """The Gram matrix squares the condition number. In a GPU's TF32, the iteration then diverges."""
-    if keras.backend.backend() != "jax":
-        return nullcontext()
-    import jax
+@contextmanager
+def _full_precision() -> Iterator[str]:
+    """Gives the type to work in. The Gram matrix squares the condition number, so a GPU's TF32 diverges."""
+    if keras.backend.backend() == "jax":
+        import jax
 
-    return jax.default_matmul_precision("highest")  # type: ignore[no-any-return]
+        with jax.default_matmul_precision("highest"):
+            yield "float32"
+    else:
+        import tensorflow as tf
+
+        # TensorFlow can turn TF32 off only for the whole process.
+        yield "float64" if tf.config.get_visible_devices("GPU") else "float32"
 
 
 def orthogonalize(matrix: Tensor, steps: int) -> Tensor:
     """Newton-Schulz on the small Gram matrix of a tall matrix, which is then multiplied only once."""
     gram = ops.matmul(ops.transpose(matrix), matrix)
-    identity = ops.eye(gram.shape[0])
+    identity = ops.eye(gram.shape[0], dtype=gram.dtype)
     squared_norm = ops.sum(gram * identity) + 1e-20
     gram, factor = gram / squared_norm, None
     for step in range(steps):
@@ -42,9 +49,10 @@ def _direction(gradient: Tensor, steps: int) -> Tensor:
     inputs, outputs = matrix.shape
     tall = matrix if inputs >= outputs else ops.transpose(matrix)
     width = ceil(tall.shape[1] / ceil(tall.shape[1] / MAX_STRIP))
-    with _full_precision():
+    with _full_precision() as dtype:
+        tall = ops.cast(tall, dtype)
         strips = [orthogonalize(tall[:, i : i + width], steps) for i in range(0, tall.shape[1], width)]
-    tall = ops.concatenate(strips, axis=1)
+    tall = ops.cast(ops.concatenate(strips, axis=1), gradient.dtype)
     # Every output unit moves about as far, whatever the kernel's shape.
     matrix = tall if inputs >= outputs else ops.transpose(tall) * (outputs / inputs) ** 0.5
     return ops.reshape(matrix, gradient.shape)

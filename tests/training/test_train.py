@@ -175,8 +175,9 @@ def test_other_ranks_and_heads_learn(spec, shape, classes, settings):
 
 
 def test_a_nan_loss_stops_with_advice(tmp_path):
-    with pytest.raises(cnnspec.RunError, match=r"NaN.*learning rate"):
+    with pytest.raises(cnnspec.RunError, match=r"NaN.*learning rate") as stop:
         cnnspec.train("dense 9; dense 9; dense 3", blobs(), optimizer="sgd lr=1e12", out=tmp_path)
+    assert "clip" not in str(stop.value)  # Muon, the recipe's optimizer, has no such option.
     assert not (tmp_path / "metrics.json").exists()
 
 
