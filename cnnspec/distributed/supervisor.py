@@ -5,7 +5,6 @@ JAX aborts a process whose peer is lost, and can hang on its way out. Neither ma
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
@@ -28,6 +27,7 @@ from cnnspec.training.request import Request
 from cnnspec.training.run import Run, open_run
 
 _SECONDS_TO_LEAVE = 10
+_KILLED = -9  # By SIGKILL, a name that Windows lacks.
 # How Gloo, NCCL and the coordination service speak of a peer that is gone.
 _SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "heartbeat", "distributed service", "unavailable")
 
@@ -98,7 +98,7 @@ class _Supervision:
     def send(self, task: bytes) -> None:
         """The pipe stays open: the child ends when it closes, however this process dies."""
         assert self._child.stdin
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # The child has died. Windows reports that as EINVAL, not as a broken pipe.
             self._child.stdin.write(task)
             self._child.stdin.flush()
 
@@ -113,7 +113,7 @@ class _Supervision:
     def end(self) -> None:
         self.allow(None)
         self._child.kill()
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             assert self._child.stdin
             self._child.stdin.close()
         self._child.wait()
@@ -156,7 +156,7 @@ class _Supervision:
                 "Each needs the same `--hosts` and `--coordinator`, its own `--host-index`, and a route to "
                 "host 0; `--host-timeout` allows more time"
             )
-        if self._child.returncode == -signal.SIGKILL:
+        if self._child.returncode == _KILLED:
             return f"training on this host was killed, perhaps for lack of memory; {way_on}"
         if self.has_met and any(sign in log[-4000:].lower() for sign in _SIGNS_OF_LOSS):
             return f"another host stopped or cannot be reached. Finished epochs are kept: {way_on}"
