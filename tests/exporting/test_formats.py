@@ -83,13 +83,13 @@ def test_a_process_on_jax_exports_files_that_tensorflow_made(data, tmp_path):
     script = f"""if True:
         import cnnspec, numpy as np
         run = cnnspec.train("conv 4 3 bn relu; dense classes", {str(data)!r}, epochs=1, backend="jax")
-        for to in ("onnx", "savedmodel"):
+        for to in ("onnx", "litert", "savedmodel"):
             cnnspec.export(run, to, to=to)
         np.save("expected.npy", run.model(np.ones((1, 8, 8, 3), "float32")))
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert b"XlaCallModule" not in (tmp_path / "savedmodel/saved_model.pb").read_bytes()
-    for to in ("onnx", "savedmodel"):
+    for to in ("onnx", "litert", "savedmodel"):
         result = RUNTIMES[to](tmp_path / to, np.ones((1, 8, 8, 3), "float32"))
         np.testing.assert_allclose(result, np.load(tmp_path / "expected.npy"), atol=1e-4)
 
