@@ -109,16 +109,41 @@ def forget_unused(folder: Path) -> None:
     # The folder may be one that the user chose, so only names of our own making are touched.
     for prefix, suffix in (
         ("", "pixels"),
+        ("", "[0-9]*.pixels"),
         ("", "pairs"),
         ("", "features"),
         ("", "unpacked"),
         (f"{PARTIAL}cache-", "pixels"),
+        (f"{PARTIAL}cache-", "[0-9]*.pixels"),
         (f"{PARTIAL}cache-", "unpacked"),
     ):
         for path in folder.glob(f"{prefix}{'[0-9a-f]' * 32}.{suffix}"):
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, PermissionError):  # Windows removes no file that is open.
                 if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                     _remove(path)
+
+
+def _editions(path: Path) -> list[Path]:
+    """The files `STEM.N.SUFFIX`, the oldest first."""
+    return sorted(
+        path.parent.glob(f"{path.stem}*{path.suffix}"), key=lambda each: (len(each.name), each.name)
+    )
+
+
+def latest_edition(path: Path) -> Path:
+    """A cache file is followed by a new edition, since Windows replaces none that a run is reading."""
+    return (_editions(path) or [path])[-1]
+
+
+def next_edition(path: Path) -> Path:
+    number = latest_edition(path).stem.partition(".")[2]
+    return path.with_suffix(f".{int(number or 0) + 1}{path.suffix}")
+
+
+def forget_earlier_editions(path: Path) -> None:
+    for earlier in _editions(path)[:-1]:
+        with suppress(FileNotFoundError, PermissionError):  # A later run removes one that is still open.
+            earlier.unlink()
 
 
 def _remove(path: Path) -> None:

@@ -222,4 +222,5 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, place):
     content[int(place * len(content))] ^= 1
     path.write_bytes(content)
     after = contents(loaded(tmp_path))
+    (path,) = cache_folder().glob("*.pixels")
     assert path.read_bytes() != content and all((after[name][1] == before[name][1]).all() for name in before)

@@ -1,7 +1,7 @@
 """Decodes image files once, into a cache that notices changed files and that training streams from.
 
 A cache file is every image's fitted pixels, then one record an image, then a trailer with a checksum. It is
-only ever replaced whole, so a process that has it open is not disturbed.
+only ever followed by a new one, so a process that has it open is not disturbed.
 """
 
 import math
@@ -20,7 +20,15 @@ from cnnspec.data.images.reading import Purpose, read_images
 from cnnspec.data.resize import Fit
 from cnnspec.data.samples import CHUNK_BYTES, Array, ImageFiles, Progress
 from cnnspec.data.similarity.thumbnails import THUMBNAIL_BYTES
-from cnnspec.data.storage import FileRows, Stored, forget_unused, room_for
+from cnnspec.data.storage import (
+    FileRows,
+    Stored,
+    forget_earlier_editions,
+    forget_unused,
+    latest_edition,
+    next_edition,
+    room_for,
+)
 from cnnspec.data.values import RANGE, Depth
 from cnnspec.files import replacing
 from cnnspec.shapes import Shape
@@ -59,14 +67,18 @@ def store_images(
     path = room_for(0) / f"{xxh3_128_hexdigest(identity.encode())}.pixels"
     stamps = np.fromiter((_stamp(files.root, name) for name in files.names), np.uint64, len(files))
     with FileLock(path.with_suffix(".lock")):
-        cached, unreadable = _open(path, shape), None
+        cached, unreadable = _open(edition := latest_edition(path), shape), None
         if cached and np.array_equal(cached.records["stamp"], stamps):
             unreadable = _still_unreadable(files, cached.records, shape, fit)
         if cached is None or unreadable is None:
             forget_unused(path.parent)
-            writer = _Writer(path, files, stamps, shape, fit, purpose, f"Decoding {split} images", progress)
+            edition = next_edition(path)
+            writer = _Writer(
+                edition, files, stamps, shape, fit, purpose, f"Decoding {split} images", progress
+            )
             cached, unreadable = writer.rewrite(cached), writer.unreadable
-        os.utime(path)
+        os.utime(edition)
+        forget_earlier_editions(path)
     records = cached.records
     hashes, looks = (records["key"], records["identity"]), (records["range"], records["thumbnail"])
     return Stored(cached.rows, *hashes, *looks, len(shape), unreadable, records["size"], records["reduced"])
@@ -127,7 +139,7 @@ class _Writer:
                 if (records := self._write(draft, old, dtype)) is not None:
                     break
             if old:
-                old.rows.close()  # Windows replaces no file that is open.
+                old.rows.close()  # Windows removes no file that is open.
         assert records is not None
         return _Cached(FileRows(self.path.open("rb", buffering=0), self.shape, dtype), records)
 

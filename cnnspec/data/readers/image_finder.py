@@ -35,7 +35,7 @@ class ImageFinder:
         for folder in dict.fromkeys([table.path.parent, self.root]):
             if written and os.path.isfile(folder / written):  # noqa: PTH113 - Path raises on a very long cell
                 path = folder / written
-                return [str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)]
+                return [(path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()]
         *folders, stem = _stem(written).split("/")
         spellings = (stem, plain := _stem(unquote(stem.partition("?")[0])), _UPLOADED.sub("", plain))
         stem = next((each for each in spellings if each in self._by_stem), stem)
