@@ -14,6 +14,8 @@ from cnnspec.tasks.classification.task import Classification
 
 ERRORS = """
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99
+unknown-statement | the outputs differ | conv 8 3; «lrn»
+unknown-statement | but differs | «ReflectionPad2d»(1)
 unknown-statement | `let` | «lett» w = 3; conv w 3; dense w
 unknown-statement | `block` | «blok» b(n) { dense n }; b 3
 unknown-statement | `unit` | block unit { relu }; «unti»

@@ -18,7 +18,8 @@ WITH_BODY = ("repeat", "for", "block", "residual", "branch", "train", "augment",
 
 _NO_LAYER = {
     **dict.fromkeys(
-        ("lrn", "localresponsenorm"), "there is none; without it the shapes and weights stay the same"
+        ("lrn", "localresponsenorm"),
+        "there is none; without it the shapes and weights stay the same, but the outputs differ",
     ),
     **dict.fromkeys(
         ("output", "out", "classifier"), "the last layer is the output: write `dense classes softmax`"
@@ -39,7 +40,7 @@ _NO_LAYER = {
         ("gradclip", "clipgrad", "clip"), "give the `optimizer` a `clipvalue=` or a `global_clipnorm=`"
     ),
     "normalization": "`train { scaling standard }` does this to the input, and stores it in the model",
-    "reflectionpad": "there is none; `pad` gives the same shapes, with zeros",
+    "reflectionpad": "there is none; `pad` gives the same shapes, but differs: it fills with zeros",
     **{name.replace("_", ""): f"write `backbone {name}`" for name in BACKBONES},
     "view": "write `flatten`, or `reshape` with the channels last",
 }
