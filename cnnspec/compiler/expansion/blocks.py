@@ -1,5 +1,6 @@
 """A block's definition, and the matching of a call's arguments to its parameters."""
 
+from collections.abc import Container
 from typing import Any
 
 from cnnspec.compiler.binding import without_commas
@@ -73,3 +74,14 @@ def bind_call(walk: Walk, block: Block, call: Statement, caller: Scope) -> tuple
             values[name] = constant(walk, default, inner)
         inner.define(key, values[name], "parameter")
     return inner, " ".join(label)
+
+
+def is_callable(name: Name, scope: Scope, layers: Container[str]) -> bool:
+    """Whether the spec has a block of this name, or a constant that stands for a block or a layer."""
+    value = binding.value if (binding := scope.find(name.text)) else None
+    stands_for_one = isinstance(value, str) and (value.lower() in layers or scope.find(value, block=True))
+    return bool(stands_for_one or scope.find(name.text, block=True))
+
+
+def is_layer(name: Name, scope: Scope, layers: Container[str]) -> bool:
+    return name.text.lower() in layers or is_callable(name, scope, layers)

@@ -20,6 +20,9 @@ from cnnspec.layers.shaping import check_rank
 from cnnspec.layers.values import NON_NEGATIVE, Applied, size
 from cnnspec.text import quoted, quoted_list
 
+# These leave the current output as it is, even when they have an error.
+DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
+
 _SHAPE = size(1, "a shape such as `32x32x3`, `200x4` or `784`")
 _INPUT = Signature(Parameter("shape", _SHAPE, required=True, bare=True))
 

@@ -5,24 +5,23 @@ from itertools import pairwise
 
 from cnnspec.backbones.catalog import TRAINED_SHAPE
 from cnnspec.compiler.binding import without_commas
-from cnnspec.compiler.expansion import declarations, habits
+from cnnspec.compiler.expansion import declarations, foreign, habits
 from cnnspec.compiler.expansion.backbone import add_backbone, has_backbone, insert_neck
-from cnnspec.compiler.expansion.blocks import bind_call, declare_block
+from cnnspec.compiler.expansion.blocks import bind_call, declare_block, is_callable, is_layer
+from cnnspec.compiler.expansion.declarations import DECLARATIONS
 from cnnspec.compiler.expansion.residual import shortcut
 from cnnspec.compiler.expansion.statement_errors import WITH_BODY, assignment_error, unknown_statement_error
 from cnnspec.compiler.expansion.walk import ASSUMED_INPUT, StatementResult, Walk
 from cnnspec.compiler.expressions.evaluate import as_output
 from cnnspec.compiler.expressions.scope import UNKNOWN, Block, Scope
 from cnnspec.compiler.fixes.spacing import spacing_error
-from cnnspec.compiler.spellings.layers import respelt_layer, unwrapped, verify
 from cnnspec.compiler.spellings.options import respelt_arguments
-from cnnspec.compiler.spellings.words import literal
 from cnnspec.ir.graph import LimitPassed, Output
 from cnnspec.language.diagnostics import Mistake
 from cnnspec.language.limits import MAX_LAYERS
 from cnnspec.language.source import Span
 from cnnspec.language.suggestions import unknown_word
-from cnnspec.language.syntax import Group, Name, Option, Statement
+from cnnspec.language.syntax import Group, Name, Statement
 from cnnspec.layers.activations import Activated
 from cnnspec.layers.joins import Add, Join
 from cnnspec.layers.parameters import Parameter, Signature, signature_of
@@ -38,8 +37,6 @@ from cnnspec.layers.values import NATURAL
 from cnnspec.text import quoted
 
 _REPEAT = Signature(Parameter("count", NATURAL, required=True, bare=True))
-# These leave the current output as it is, even when they have an error.
-_DECLARATIONS = ("let", "block", "assert", "train", "augment", "use")
 _SHORTCUTS = ("shortcut", "downsample")
 # The least work, in characters, that a statement and a pass of a loop count as.
 _LEAST_WORK = 12
@@ -134,12 +131,13 @@ class _Expander:
             if header in walk.failed or not statement.head:
                 walk.doubt(statement)
                 failed = True
-            elif not (run or self._is_layer(statement.head, scope)) and habits.took_as_setting(
+            elif not (run or is_layer(statement.head, scope, self.layers)) and habits.took_as_setting(
                 walk, statement, scope
             ):
                 return
             elif keyword != "as":
-                statement, label = (statement, label) if label else self._named(statement, scope)
+                if not label:
+                    statement, label = foreign.named(walk, statement, scope, self.layers)
                 if constant := habits.assigned_constant(walk, statement):
                     statement, keyword = constant, "let"
                 (run or self._statement)(statement, scope)
@@ -153,31 +151,13 @@ class _Expander:
             if label is None:
                 walk.doubt(statement)
             failed = True
-        if failed and keyword not in _DECLARATIONS:
+        if failed and keyword not in DECLARATIONS:
             walk.current = None
         if label:
             self._name_output(label, scope)
-        if walk.current and keyword not in _DECLARATIONS and keyword != "as":
+        if walk.current and keyword not in DECLARATIONS and keyword != "as":
             params = sum([node.params for node in walk.graph.nodes[first_node:]])
             walk.outcomes.setdefault(header, []).append(StatementResult(walk.current.shape, params))
-
-    def _is_layer(self, name: Name, scope: Scope) -> bool:
-        return name.text.lower() in self.layers or self._is_callable(name, scope)
-
-    def _named(self, statement: Statement, scope: Scope) -> tuple[Statement, Name | None]:
-        """With the name that `x = …` or `name=x` gives its output."""
-        walk, head, entry = self.walk, statement.head, self.layers.get(statement.keyword)
-        assert head
-        name = None
-        if statement.form == "assignment" and not is_reserved(statement.keyword):
-            if own := habits.assigned_layer(walk, statement, scope, lambda word: self._is_layer(word, scope)):
-                statement, name = own, head
-        elif "name" in statement.header.text and statement.keyword not in _DECLARATIONS:
-            is_taken = self._is_callable(head, scope) or (entry and "name" in signature_of(entry.kind).by_key)
-            name = None if is_taken else habits.given_name(walk, statement, scope)
-        if name:
-            walk.implied_names[statement.header] = name
-        return statement, name
 
     def _name_output(self, label: Name, scope: Scope) -> None:
         try:
@@ -192,10 +172,12 @@ class _Expander:
         assert head
         if statement.form == "assignment" and keyword != "input":
             raise assignment_error(statement, head)
-        is_users = keyword in YIELDING_WORDS and not is_reserved(keyword) and self._is_callable(head, scope)
+        is_users = (
+            keyword in YIELDING_WORDS and not is_reserved(keyword) and is_callable(head, scope, self.layers)
+        )
         if not is_users and (entry := self.layers.get(keyword)):
             # `Linear(512, 10)` and `ReLU(True)` are spelt like words of ours that take no such arguments.
-            is_foreign = statement.arguments and (keyword == "linear" or _is_torch_call(statement))
+            is_foreign = statement.arguments and (keyword == "linear" or foreign.is_torch_call(statement))
             if is_foreign and statement.body is None and entry is built_in_words().get(keyword):
                 return self._foreign(statement, scope)
             return self._layer(entry, statement, scope)
@@ -226,40 +208,8 @@ class _Expander:
         return None
 
     def _foreign(self, statement: Statement, scope: Scope) -> None:
-        walk, statement = self.walk, unwrapped(statement)
-        assert statement.head
-        shape = walk.current.shape if walk.current and not walk.dry else None
-        if (found := respelt_layer(statement, scope, shape, self.layers)) is None:
-            raise unknown_statement_error(walk, statement, statement.head, scope)
-        own = statement._replace(
-            head=statement.head._replace(text=found.word), arguments=tuple(found.arguments), form="plain"
-        )
-        if found.word == "input":
-            return declarations.declare(walk, own, scope, is_respelt=True)
-        own, before = habits.with_input(walk, own, scope)
-        incoming = found.incoming and walk.evaluator.value(found.incoming, scope)
-        if walk.current and not walk.dry:
-            verify(
-                found,
-                statement.head.text,
-                walk.current.shape,
-                None if walk.necks and found.word == "dense" else incoming,
-            )
-        # What could not be held against its input stays as it was written.
-        is_sure = not found.is_of_shape and bool(
-            walk.current or walk.dry or not (found.rank or found.incoming)
-        )
-        return self._layer(
-            built_in_words()[found.word], own, scope, before if is_sure else None, is_respelt=True
-        )
-
-    def _is_callable(self, name: Name, scope: Scope) -> bool:
-        """Whether the spec has a block of this name, or a constant that stands for a block or a layer."""
-        value = binding.value if (binding := scope.find(name.text)) else None
-        stands_for_one = isinstance(value, str) and (
-            value.lower() in self.layers or scope.find(value, block=True)
-        )
-        return bool(stands_for_one or scope.find(name.text, block=True))
+        if own := foreign.as_ours(self.walk, statement, scope, self.layers):
+            self._layer(own.entry, own.statement, scope, own.before, is_respelt=True)
 
     def _frozen(self, statement: Statement, scope: Scope) -> None:
         self.walk.bind(statement, Signature(), scope)
@@ -425,14 +375,6 @@ class _Expander:
         self.running.pop()
 
 
-def _is_torch_call(statement: Statement) -> bool:
-    """Whether it has one more number or truth by position than our statement of that name takes."""
-    values = [literal(each) for each in without_commas(statement.arguments) if not isinstance(each, Option)]
-    if statement.keyword in ("layernorm", "batchnorm", "groupnorm", "flatten"):
-        return len(values) > (statement.keyword == "groupnorm") and statement.form == "call"
-    return statement.keyword in ("relu", "relu6", "silu") and values == ["true"]
-
-
 def _split_label(statement: Statement) -> tuple[Statement, Name | None]:
     """The statement without its closing `as NAME`, and that name."""
     arguments = statement.arguments
@@ -440,7 +382,7 @@ def _split_label(statement: Statement) -> tuple[Statement, Name | None]:
     for index, word in enumerate(words):
         if type(word) is Name and word.text.lower() == "as":
             label = words[-1]
-            if index != len(words) - 2 or not isinstance(label, Name) or statement.keyword in _DECLARATIONS:
+            if index != len(words) - 2 or not isinstance(label, Name) or statement.keyword in DECLARATIONS:
                 help = "end a layer's statement with `as NAME`"
                 raise Mistake("syntax", "`as` does not name an output here", word.span, help=help)
             if index == 0:
