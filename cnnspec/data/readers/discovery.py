@@ -17,6 +17,7 @@ from cnnspec.data.readers.file_table import file_column, read_file_table
 from cnnspec.data.readers.folders import unwrapped
 from cnnspec.data.readers.idx import idx_pair, is_idx, read_idx
 from cnnspec.data.readers.image_finder import ImageFinder
+from cnnspec.data.readers.label_choice import LabelChoice
 from cnnspec.data.readers.label_files import LabelFiles
 from cnnspec.data.readers.listing import Listing, list_folder, suffix_of
 from cnnspec.data.readers.pairs import read_pairs, without
@@ -158,9 +159,9 @@ def _read_folder(root: Path, stated: Stated, may_unpack: bool = True) -> RawData
 def _read_pictures(root: Path, listing: Listing, stated: Stated) -> RawDataset:
     """Pictures that have masks may have labels too. Those are learned unless maps are wanted."""
     if not (paired := read_pairs(root, listing, stated.wants_maps)):
-        beside = LabelFiles(root, listing, stated)
+        beside = LabelChoice(LabelFiles(root, listing, stated))
         return beside.completed(beside.labelled())
-    beside, labelled = LabelFiles(root, without(listing, paired.targets), stated), None
+    beside, labelled = LabelChoice(LabelFiles(root, without(listing, paired.targets), stated)), None
     if not stated.wants_maps and stated.task != "segmentation":
         try:
             labelled = beside.labelled()
