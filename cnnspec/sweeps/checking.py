@@ -17,7 +17,8 @@ from cnnspec.sweeps.space import Assignment, Space
 from cnnspec.sweeps.variants import Variant
 from cnnspec.tasks.base import Task
 from cnnspec.tasks.binding import Binding
-from cnnspec.training.plan import Plan, check_against, load_options, make_plan, survey_for
+from cnnspec.training.data_checks import check_against, load_options, survey_for
+from cnnspec.training.plan import Plan, make_plan
 from cnnspec.training.reporter import Reporter
 from cnnspec.training.request import SETTINGS, Request
 

@@ -1,9 +1,8 @@
 """Settles everything about a run, and refuses what cannot work, before the framework loads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,24 +19,21 @@ from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import MOVES, Augment, TrainSettings, is_cacheable
 from cnnspec.data.dataset import Dataset, load
 from cnnspec.data.info import DatasetInfo
-from cnnspec.data.readers.named import CLASS_NAMES
 from cnnspec.data.samples import Array, Progress
 from cnnspec.data.splits.dividing import fold_numbers
-from cnnspec.data.stated import Stated
 from cnnspec.errors import DataError, UsageError
 from cnnspec.ir.program import Program
 from cnnspec.layers.linear import Dense
 from cnnspec.layers.registry import BUILT_IN
-from cnnspec.runtime.named_download import download
 from cnnspec.tasks.base import Feeding, Task
-from cnnspec.tasks.binding import Binding, survey_for_spec
-from cnnspec.tasks.metric import LOSS, Metric
+from cnnspec.tasks.metric import Metric
 from cnnspec.tasks.ridge import LARGEST_SYSTEM
-from cnnspec.text import listed, quoted_list
-from cnnspec.training.memory import require_room
-from cnnspec.training.recipe.defaults import RIDGE, Facts, StartKind, complete, stages_to_tune, usual_shift
+from cnnspec.text import quoted_list
+from cnnspec.training.data_checks import check_against, data_address, load_options, survey_for
+from cnnspec.training.input_scaling import choose_scaling
+from cnnspec.training.recipe.defaults import RIDGE, Facts, StartKind, complete, usual_shift
 from cnnspec.training.recipe.invariance import safe_augment
-from cnnspec.training.recipe.scaling import Spread, measure_spread, standard_scaling, unit_scaling_suits
+from cnnspec.training.recipe.scaling import measure_spread, unit_scaling_suits
 from cnnspec.training.request import Request
 from cnnspec.training.start import Start, start_of, without_seen_tests
 
@@ -131,53 +127,6 @@ class Plan:
         return replace(self, settings=replace(self.settings, precision="mixed")) if is_mixed else self
 
 
-def survey_for(request: Request) -> DatasetInfo:
-    settings, spec = request.header().train, request.spec if request.spec.statements else None
-    return survey_for_spec(
-        request.data_source(settings), Stated.of(settings), spec, request.options, download
-    )
-
-
-def _refuse_foreign_settings(asked: TrainSettings, task: Task) -> None:
-    foreign = [name for name in task.refuses if getattr(asked, name) not in (None, "none", 0)]
-    foreign += ["ignore"] * (asked.ignore is not None and "ignore" not in task.settings)
-    if foreign:
-        raise UsageError(f"`{foreign[0]}` means nothing to the task `{task.name}`; remove it")
-    watchable = [metric.validation_name for metric in (LOSS, *task.metrics)]
-    if asked.early_stop and asked.early_stop.monitor not in watchable:
-        raise UsageError(f"for the task `{task.name}`, `early_stop` can watch {quoted_list(watchable)}")
-
-
-def check_against(request: Request, found: DatasetInfo) -> tuple[Network, Task, int]:
-    """The network for this data, its task, and the largest batch that fits in memory."""
-    header, binding = request.header(), Binding.of(found, request.spec, request.options)
-    _refuse_foreign_settings(header.train, binding.task)
-    tune = None if header.train.optimizer else stages_to_tune(next(iter(found.counts.values())))
-    # A decoder learns much from each sample, and its cached features are what make that quick.
-    tune = 0 if tune and binding.task.has_maps else tune
-    network = binding.check(request.spec, request.options._replace(tune=tune), header.augment).require()
-    # With an optimizer named, the batch is Keras's 32; the recipe can go as low as it must.
-    batch = min(header.train.batch or (32 if header.train.optimizer else 1), sum(found.counts.values()))
-    largest = require_room(network, batch)
-    return network, binding.task.for_network(network), largest
-
-
-def load_options(request: Request, network: Network) -> dict[str, Any]:
-    """All that `load` needs besides the data. Runs with equal options can share its result."""
-    asked = request.header().train
-    return {
-        "shape": network.input_shape,
-        "fit": asked.fit or "stretch",
-        "validation": asked.validation,
-        "seed": asked.seed or 0,
-        "group": asked.group,
-        "value_range": asked.value_range,
-        "layout": asked.layout,
-        "raw": network.rescales_input,
-        "format_1": request.began_in_format_1,
-    }
-
-
 def make_plan(
     request: Request,
     progress: Progress | None = None,
@@ -250,25 +199,9 @@ def make_plan(
         settings = replace(settings, calibration=None, group=None)
     elif obstacle:
         settings = replace(settings, calibration=None)
-    notes: list[str] = []
-    if _feeds_a_backbone(network):
-        scaling, settings = _to_bytes(dataset), replace(settings, scaling=None)
-    elif rescales:
-        scaling = None
-    elif start.earlier and start.earlier.scaling and not asked.scaling and _is_alike(start.earlier, dataset):
-        scaling, settings = start.earlier.scaling, replace(settings, scaling=None)
-        notes.append("The input is scaled as it was for the weights that the run starts from.")
-    elif settings.scaling == "standard":
-        scaling = standard_scaling(spread, dataset.value_scale, exact_offsets=not is_old)
-        notes += _scaling_notes(spread, is_unasked=asked.optimizer is not None and asked.scaling is None)
-    else:
-        scaling = Scaling(dataset.value_scale)
-    if weights_path and not (start.earlier or rescales or asked.scaling):
-        notes.append(
-            f"The weights' file does not say how its input was scaled, so `scaling` is `{settings.scaling}`. "
-            "For another range, start the spec with a `rescale`: Teachable Machine's is "
-            "`rescale 1/127.5 offset=-1`."
-        )
+    scaling, settings, notes = choose_scaling(
+        network, dataset, start, asked, settings, spread, rescales=rescales, is_old=is_old
+    )
     is_wanted = asked.calibration == "temperature" or not (asked.optimizer or asked.calibration or is_old)
     if obstacle and is_wanted and task.has_classes:
         notes.append(f"Confidence is not calibrated, since {obstacle}.")
@@ -318,25 +251,6 @@ def _can_solve(network: Network, samples: int) -> bool:
     return is_plain and is_constant and has_frozen and is_built_in and is_small
 
 
-def _feeds_a_backbone(network: Network) -> bool:
-    """With no `rescale` of the spec's own before it."""
-    first = next((node for node in network.layers if node.kind == "rescale"), None)
-    return bool(first and any(frame.keyword == "backbone" for frame in first.frames))
-
-
-def _to_bytes(dataset: Dataset) -> Scaling | None:
-    if dataset.encoding.peak is None:
-        raise DataError(
-            "a backbone takes pixels from black to white, and these values have no such range (standardised "
-            "ones, perhaps); give the plain pixels, or start the spec with a `rescale` to 0 to 255"
-        )
-    return None if dataset.encoding.peak == 255 else Scaling(255 * dataset.value_scale)
-
-
-def _is_alike(earlier: ModelCard, dataset: Dataset) -> bool:
-    return (earlier.input_shape[-1], earlier.value_scale) == (dataset.shape[-1], dataset.value_scale)
-
-
 def _format_1_augment(data_name: str, shift: int) -> Augment:
     return Augment("horizontal" if data_name in ("cifar10", "cifar100", "fashion_mnist") else None, shift)
 
@@ -345,23 +259,3 @@ def _against_calibration(dataset: Dataset, task: Task, program: Program) -> str:
     if dataset.validation is None:
         return "there is no validation data"
     return "" if task.can_calibrate(program) else "no last weights scale the class scores in proportion"
-
-
-def _scaling_notes(spread: Spread, is_unasked: bool) -> Iterator[str]:
-    if spread.codes:
-        yield (
-            f"Values of {listed(f'{code:g}' for code in spread.codes)} lie far outside the rest, as "
-            "missing-value codes do. They are left out of the scaling, and the model clips them."
-        )
-    elif is_unasked:
-        yield "The values are too large, too small or too far from 0 as they are, so `scaling` is `standard`."
-
-
-def data_address(found: DatasetInfo, request: Request) -> str | None:
-    """How a spec in any folder names this data."""
-    if found.name in CLASS_NAMES:
-        return found.name
-    is_arrays = request.data is not None and not isinstance(request.data, str | Path)
-    path = str(Path(found.name).resolve())
-    # A spec is UTF-8 text with one statement a line, which not every path fits in.
-    return None if is_arrays or not path.isprintable() else path

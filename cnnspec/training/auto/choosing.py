@@ -27,7 +27,8 @@ from cnnspec.tasks.binding import Binding
 from cnnspec.tasks.mapping import MapTask
 from cnnspec.training.auto.map_specs import decoder, u_net
 from cnnspec.training.auto.specs import Pretrained, from_scratch, why_from_scratch
-from cnnspec.training.plan import data_address, make_plan, survey_for
+from cnnspec.training.data_checks import data_address, survey_for
+from cnnspec.training.plan import make_plan
 from cnnspec.training.recipe.defaults import would_solve
 from cnnspec.training.request import Request
 
