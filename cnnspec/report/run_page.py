@@ -23,8 +23,9 @@ from cnnspec.report.pictures import (
     mask_pictures,
     sample_picture,
 )
-from cnnspec.tasks.base import RunSummary, Scores, Task
+from cnnspec.tasks.base import Scores, Task
 from cnnspec.tasks.metric import LOSS
+from cnnspec.tasks.run_summary import RunSummary
 from cnnspec.text import counted
 
 History = Sequence[Mapping[str, float]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TextIO
 
 import numpy as np
@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # Predicting does without these, so that it starts soon.
     from cnnspec.ir.program import Program
     from cnnspec.language.diagnostics import Diagnostic
     from cnnspec.tasks.ridge import Linear
+    from cnnspec.tasks.run_summary import Doubt, Findings, RunSummary
 
 
 Probe = Callable[["Split", int], Augment]
@@ -58,101 +59,6 @@ class Scores(Protocol):
     def table(self, most: int | None = None) -> RenderableType: ...
 
     def write_csv(self, file: TextIO) -> None: ...
-
-
-class Doubt(NamedTuple):
-    """A target that the other samples speak against."""
-
-    row: int
-    label: str
-    suggested: str
-    confidence: float
-
-
-class Suspect(NamedTuple):
-    split_name: str
-    split: Split
-    place: int
-    doubt: Doubt
-
-    def to_json(self) -> dict[str, Any]:
-        _, label, suggested, confidence = self.doubt
-        found = {"split": self.split_name, "path": self.split.name(self.place)}
-        return found | {"label": label, "suggested": suggested, "confidence": round(confidence, 3)}
-
-
-class LabelCheck(NamedTuple):
-    checked: int = 0
-    """How many samples."""
-    suspects: Sequence[Suspect] = ()
-    """The likeliest first."""
-
-
-@dataclass(frozen=True)
-class RunSummary:
-    """What a finished run gives its report."""
-
-    network: Network
-    dataset: Dataset
-    history: Sequence[Mapping[str, float]]
-    kept_epoch: int
-    settings: TrainSettings
-    """As the run had them, with every default and choice filled in."""
-    augment: Augment
-    scores: Any
-    """The task's own kind of `Scores`, or None if the model was not tested."""
-    has_recipe: bool = False
-    safe_augment: Augment = field(default_factory=Augment)
-    """The augmentation that leaves this data's targets as they are."""
-    folds: Mapping[str, Any] | None = None
-    """The cross-validation, as `metrics.json` has it."""
-    labels: LabelCheck = field(default_factory=LabelCheck)
-
-    @property
-    def is_solved(self) -> bool:
-        """Whether its last layer was solved in one go, so that it has no curves."""
-        return bool(self.settings.optimizer and self.settings.optimizer.name == "ridge")
-
-    @property
-    def kept(self) -> Mapping[str, float]:
-        return self.history[self.kept_epoch - 1]
-
-    @property
-    def lowest(self) -> Mapping[str, float]:
-        """The epoch with the lowest validation loss."""
-        return min(self.history, key=lambda row: row["val_loss"])
-
-    @property
-    def validation_samples(self) -> int:
-        return len(self.dataset.validation or ())
-
-    @property
-    def is_calibrated(self) -> bool:
-        return self.settings.calibration == "temperature"
-
-    @property
-    def stopped_early(self) -> bool:
-        return len(self.history) < (self.settings.epochs or 0)
-
-    @property
-    def anneals(self) -> bool:
-        """Whether the schedule takes the rate to near zero at the last planned epoch."""
-        schedule = self.settings.schedule
-        return bool(
-            schedule and schedule.name in ("cosine", "linear") and schedule.options.get("floor", 0) < 0.25
-        )
-
-
-class Findings(NamedTuple):
-    """A task's part of a report."""
-
-    sentences: Sequence[str]
-    advice: Sequence[str]
-    """Both are HTML."""
-    examples: Sequence[tuple[int, str]]
-    """Training samples to show, each with a caption."""
-    details: Mapping[str, Any]
-    """For the `sections` macro of the task's template."""
 
 
 class Feeding(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from cnnspec.backbones.catalog import TINY_SIDE
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.drawing.html import text
-from cnnspec.tasks.base import Findings, RunSummary
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.text import counted, shortened
 
 EXAMPLES = 22

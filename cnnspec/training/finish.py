@@ -20,8 +20,8 @@ from cnnspec.errors import UsageError
 from cnnspec.inference.grad_cam import GradCam, logit_shares
 from cnnspec.report.run_page import FirstLayer, run_page
 from cnnspec.runtime.models import first_layer
-from cnnspec.tasks.base import LabelCheck, RunSummary
 from cnnspec.tasks.metric import LOSS
+from cnnspec.tasks.run_summary import LabelCheck, RunSummary
 from cnnspec.training.label_check import check_labels
 from cnnspec.training.loop import TrainingLoop
 from cnnspec.training.plan import Plan

@@ -11,7 +11,7 @@ from cnnspec.inference.maps import convolved, last_maps, leading_to, shapes_of
 from cnnspec.ir.program import INPUT, Program, Step
 from cnnspec.layers.call import Call
 from cnnspec.shapes import Shape
-from cnnspec.tasks.base import LabelCheck, Suspect
+from cnnspec.tasks.run_summary import LabelCheck, Suspect
 from cnnspec.training.loop import TrainingLoop
 
 _MOST_SAMPLES, _MOST_OUTPUTS, _MOST_FEATURES = 3000, 600_000, 1024

@@ -5,9 +5,9 @@ import numpy as np
 import cnnspec
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.report.run_page import FirstLayer, run_page
-from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.scores import Answers
 from cnnspec.tasks.classification.task import Classification
+from cnnspec.tasks.run_summary import RunSummary
 from tests.data.files import loaded, noise
 
 HOSTILE = [

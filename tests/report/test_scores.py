@@ -8,11 +8,11 @@ import pytest
 
 import cnnspec
 from cnnspec.drawing.html import _environment
-from cnnspec.tasks.base import LabelCheck
 from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
 from cnnspec.tasks.classification.predictions import Predictions
 from cnnspec.tasks.classification.scores import Answers, ClassificationScores
 from cnnspec.tasks.classification.task import Classification
+from cnnspec.tasks.run_summary import LabelCheck
 from tests.report.outcomes import score
 
 

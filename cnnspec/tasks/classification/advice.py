@@ -1,26 +1,26 @@
-"""What to change after a run, in words and as the settings or edits that the words stand for."""
+"""Chooses what to change after a run, from its curves, its data and its settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from math import ceil, log
 
 import numpy as np
 
 from cnnspec.backbones.catalog import TINY_SIDE, TRAINED_SHAPE
-from cnnspec.compiler.check import check_spec
-from cnnspec.compiler.network import Network
 from cnnspec.compiler.settings.reading import settings_text
 from cnnspec.compiler.settings.values import Augment, Choice, EarlyStop, TrainSettings
 from cnnspec.data.info import IMBALANCED
 from cnnspec.drawing.html import text
-from cnnspec.ir.graph import Node
-from cnnspec.language.diagnostics import Edit, apply_edits
-from cnnspec.language.source import Source
-from cnnspec.layers.elementwise import Dropout
-from cnnspec.layers.linear import Linear
 from cnnspec.shapes import format_shape
-from cnnspec.tasks.base import RunSummary
+from cnnspec.tasks.classification.advice_piece import Advice
+from cnnspec.tasks.classification.network_advice import (
+    batch_norm,
+    convolutions,
+    more_dropout,
+    smaller_head,
+    wider,
+)
 from cnnspec.tasks.classification.verdict import (
     ENOUGH_VALIDATION,
     GOOD_FIT,
@@ -31,30 +31,18 @@ from cnnspec.tasks.classification.verdict import (
     has_little_validation,
     was_cut_short,
 )
+from cnnspec.tasks.run_summary import RunSummary
 from cnnspec.tasks.verdict import is_falling
 
 _MOST_PIECES = 4
 _FEW_A_CLASS = 100
 _VERY_IMBALANCED = 10
-_MOST_DROPOUT = 0.5
 _MOST_VALIDATION = 0.3
 _AMPLE_PHOTOS, _ENOUGH_TO_TUNE = 20_000, 500
 _NEARLY_ALL, _MANY_SUSPECTS = 0.98, 0.01
 _BEST_BACKBONE = "convnext_tiny"
 _USUAL_RATES = dict.fromkeys(("adam", "adamw", "nadam", "rmsprop"), 1e-3) | {"muon": 0.02}
 """For the optimizers whose best rate varies little from net to net."""
-
-
-@dataclass(frozen=True)
-class Advice:
-    """One that needs a person, such as collecting data, has neither settings nor edits."""
-
-    text: str
-    """HTML."""
-    settings: Mapping[str, str | None] = field(default_factory=dict)
-    """Keywords of `cnnspec.train`. None takes the setting away."""
-    edits: tuple[Edit, ...] = ()
-    """Of the spec's main file."""
 
 
 def advice(run: RunSummary) -> list[Advice]:
@@ -81,7 +69,7 @@ def _advice(run: RunSummary) -> Iterator[Advice]:
         yield Advice("Check that the labels in the samples below are right.")
     elif found == "unstable":
         yield from _recipe(run)
-        yield from _batch_norm(run.network)
+        yield from batch_norm(run.network)
     elif found == "overfitting":
         yield from _against_overfitting(run)
     elif found in ("unknown", "undecided"):
@@ -99,8 +87,8 @@ def _against_overfitting(run: RunSummary) -> Iterator[Advice]:
     if run.anneals:
         yield from _patience(run)
     yield from _augmentation(run)
-    yield from _dropout(run.network)
-    yield from _smaller_head(run.network)
+    yield from more_dropout(run.network)
+    yield from smaller_head(run.network)
     yield from _recipe(run)
     yield from _early_stop(run)
 
@@ -110,12 +98,12 @@ def _for_a_better_fit(run: RunSummary, is_rising: bool) -> Iterator[Advice]:
     if is_rising:
         yield from _longer(run)
     if best_fit(run) < GOOD_FIT:
-        yield from _better_features(run) if _has_trained_layers(run) else _wider(run.network)
+        yield from _better_features(run) if _has_trained_layers(run) else wider(run.network)
     if not is_rising and is_falling(run, "loss"):
         yield from _longer(run)
     yield from _recipe(run)
     if best_fit(run) < GOOD_FIT:
-        yield from _batch_norm(run.network)
+        yield from batch_norm(run.network)
 
 
 def _without_evidence(run: RunSummary) -> Iterator[Advice]:
@@ -269,7 +257,7 @@ def _early_stop(run: RunSummary) -> Iterator[Advice]:
 def _augmentation(run: RunSummary) -> Iterator[Advice]:
     own = run.augment
     missing = {name: safe for name, safe in vars(run.safe_augment).items() if not getattr(own, name)}
-    if (augment := replace(own, **missing)) == own or not _convolutions(run.network):
+    if (augment := replace(own, **missing)) == own or not convolutions(run.network):
         return
     if run.stopped_early:
         yield _setting("Vary the samples", TrainSettings(), augment)
@@ -296,76 +284,3 @@ def _more_data(run: RunSummary) -> Iterator[Advice]:
     sizes = class_sizes(run)
     if sum(sizes) < _FEW_A_CLASS * len(sizes):
         yield Advice(f"Collect more data: {sum(sizes) / len(sizes):.0f} training samples a class is few.")
-
-
-def _edit(network: Network, words: str, edits: Sequence[Edit]) -> Iterator[Advice]:
-    """Nothing, if the edits would break the spec or one of its budgets."""
-    source = network.spec.main.source
-    if any(edit.span.source is not source for edit in edits):
-        yield Advice(words)
-    elif edits:
-        edited = network.spec.with_source(Source(apply_edits(source.text, edits), source.name))
-        if check_spec(edited, network.options).ok:
-            yield Advice(words, edits=tuple(edits))
-
-
-def _place(network: Network, node: Node) -> str:
-    source = node.span.source
-    return f"line {node.line}" + f" of {text(source.name)}" * (source is not network.spec.main.source)
-
-
-def _weighted(network: Network) -> list[Node]:
-    return [node for node in network.layers if isinstance(node.layer, Linear) and not node.inserted]
-
-
-def _convolutions(network: Network) -> list[Node]:
-    return [node for node in _weighted(network) if "conv" in node.kind]
-
-
-def _dropout(network: Network) -> Iterator[Advice]:
-    rates = [(node, node.layer.rate) for node in network.layers if isinstance(node.layer, Dropout)]
-    if rates:
-        node, rate = rates[-1]
-        if rate < _MOST_DROPOUT:
-            words = f"Raise the <code>dropout</code> on {_place(network, node)} to {_MOST_DROPOUT}."
-            yield from _edit(network, words, [Edit(node.argument_spans["rate"], str(_MOST_DROPOUT))])
-    elif weighted := _weighted(network):
-        head = weighted[-1]
-        words = f"Add <code>dropout 0.3</code> before the last {head.kind} layer, on {_place(network, head)}."
-        yield from _edit(network, words, [Edit(head.span._replace(end=head.span.start), "dropout 0.3; ")])
-
-
-def _smaller_head(network: Network) -> Iterator[Advice]:
-    heaviest = max(network.layers, key=lambda node: node.params)
-    flattens_map = any(n.name in heaviest.inputs and n.kind == "flatten" for n in network.layers)
-    if flattens_map and _convolutions(network) and heaviest.params > max(500_000, 0.8 * network.total_params):
-        yield Advice(
-            f"The dense layer on {_place(network, heaviest)} holds "
-            f"{heaviest.params / network.total_params:.0%} of the parameters: pool more before it."
-        )
-
-
-def _wider(network: Network) -> Iterator[Advice]:
-    hidden = _weighted(network)[:-1]
-    spans = [
-        span
-        for node in hidden
-        for name, span in node.argument_spans.items()
-        # A width that follows the incoming channels doubles by itself.
-        if name in ("filters", "units") and "channels" not in span.text
-    ]
-    edits = [
-        Edit(span, str(2 * int(span.text)) if span.text.isdecimal() else f"(2 * {span.text})")
-        for span in dict.fromkeys(spans)
-    ]
-    yield from _edit(network, "Double the filters and units of every layer but the last.", edits)
-    if not _convolutions(network) and len(network.input_shape) > 1:
-        yield Advice("Start with <code>conv</code> layers, which suit images and signals.")
-    elif not hidden:
-        yield Advice("Add a hidden layer, such as <code>dense 128 relu</code>, before the last one.")
-
-
-def _batch_norm(network: Network) -> Iterator[Advice]:
-    has_norm = any(getattr(node.layer, "bn", False) or "norm" in node.kind for node in network.layers)
-    if any(not node.frozen for node in _convolutions(network)) and not has_norm:
-        yield Advice("Add <code>bn</code> to the convolutions, which steadies and speeds learning.")

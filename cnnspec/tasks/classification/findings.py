@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.tasks.base import Findings, RunSummary
 from cnnspec.tasks.classification.advice import advice
 from cnnspec.tasks.classification.confusion import MOST_DRAWN, confusion_matrix
 from cnnspec.tasks.classification.verdict import verdict
+from cnnspec.tasks.run_summary import Findings, RunSummary
 
 _PICTURES = 22
 _MOST_EXAMPLES = 110

@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from cnnspec.data.splits.split import Split
     from cnnspec.ir.program import Program
     from cnnspec.language.diagnostics import Diagnostic
-    from cnnspec.tasks.base import Doubt, Findings, Probe, RunSummary, Scores
+    from cnnspec.tasks.base import Probe, Scores
     from cnnspec.tasks.ridge import Linear
+    from cnnspec.tasks.run_summary import Doubt, Findings, RunSummary
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.layers.elementwise import Dropout
-from cnnspec.tasks.base import RunSummary
 from cnnspec.tasks.classification.scores import margin, wilson_interval
+from cnnspec.tasks.run_summary import RunSummary
 from cnnspec.tasks.verdict import is_falling, named
 from cnnspec.text import counted
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cnnspec.data.parallel import one_blas_thread
 from cnnspec.data.samples import Array
-from cnnspec.tasks.base import Doubt
 from cnnspec.tasks.classification.linear_head import solve_head
+from cnnspec.tasks.run_summary import Doubt
 
 _MOST_FEATURES = 256
 _FEWEST_IN_A_CLASS = 5

@@ -15,9 +15,10 @@ from cnnspec.data.encoding.scale import Scale
 from cnnspec.data.resize import fit_rows
 from cnnspec.data.values import Depth
 from cnnspec.shapes import Shape, format_shape
-from cnnspec.tasks.base import Feeding, Findings, Measures, RunSummary
+from cnnspec.tasks.base import Feeding, Measures
 from cnnspec.tasks.mapping import MapTask, Showcase, output_sides, stretched, with_targets
 from cnnspec.tasks.metric import Metric
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.tasks.tallied import Form, Samples, TalliedScores
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cnnspec.tasks import verdict
-from cnnspec.tasks.base import Findings, RunSummary
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.text import counted
 
 _FEW_OF_A_TAG = 20

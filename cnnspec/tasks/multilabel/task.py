@@ -11,11 +11,12 @@ import numpy as np
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.errors import DataError
 from cnnspec.tasks.answers import Answers
-from cnnspec.tasks.base import Feeding, Findings, Measures, Probe, RunSummary, Task
+from cnnspec.tasks.base import Feeding, Measures, Probe, Task
 from cnnspec.tasks.metric import Metric
 from cnnspec.tasks.multilabel.tags import SEPARATORS, cells_of, separator_of, tag_names, tag_targets
 from cnnspec.tasks.multilabel.thresholds import best_thresholds, platt_scaling, sigmoid
 from cnnspec.tasks.ridge import Linear, fit_ridge
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.tasks.tallied import Form, Samples, TalliedScores, macro, parts, ratio
 from cnnspec.text import counted, listed
 

@@ -8,7 +8,7 @@ import numpy as np
 from cnnspec.data.samples import Array
 from cnnspec.drawing.charts import scatter_chart
 from cnnspec.tasks import verdict
-from cnnspec.tasks.base import Findings, RunSummary
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.text import amount
 
 _MOST_CHARTS, _MOST_POINTS = 8, 1500

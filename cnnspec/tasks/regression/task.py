@@ -12,10 +12,11 @@ import numpy as np
 from cnnspec.compiler.additions import Scaling
 from cnnspec.errors import DataError
 from cnnspec.tasks.answers import Answers
-from cnnspec.tasks.base import Feeding, Findings, Measures, RunSummary, Task
+from cnnspec.tasks.base import Feeding, Measures, Task
 from cnnspec.tasks.metric import Metric
 from cnnspec.tasks.regression.values import column_names, value_targets, values_of
 from cnnspec.tasks.ridge import Linear, fit_ridge
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.tasks.tallied import Form, Samples, TalliedScores, parts, ratio
 from cnnspec.text import listed
 

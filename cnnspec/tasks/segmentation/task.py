@@ -13,9 +13,10 @@ from PIL import Image
 from cnnspec.compiler.settings.values import Augment
 from cnnspec.data.resize import fit_mask
 from cnnspec.shapes import Shape
-from cnnspec.tasks.base import Feeding, Findings, Measures, Probe, RunSummary
+from cnnspec.tasks.base import Feeding, Measures, Probe
 from cnnspec.tasks.mapping import MapTask, Showcase, stretched, unpadded, with_targets
 from cnnspec.tasks.metric import Metric
+from cnnspec.tasks.run_summary import Findings, RunSummary
 from cnnspec.tasks.segmentation.codes import IGNORED, colour_of, distinct_colours
 from cnnspec.tasks.tallied import Form, Samples, TalliedScores, macro, parts, ratio
 from cnnspec.text import listed
