@@ -13,6 +13,8 @@ from cnnspec.tasks.classification.head import head_errors
 from cnnspec.tasks.classification.task import Classification
 
 ERRORS = """
+unknown-setting | but differs | dense 3; augment { «random_resized_crop» }
+unknown-word | but differs | dense 3; train { schedule «multistep» }
 unknown-statement | `conv` | «cnov» 32 3 relu; pool max 99
 unknown-statement | the outputs differ | conv 8 3; «lrn»
 unknown-statement | but differs | «ReflectionPad2d»(1)

@@ -100,7 +100,7 @@ class SettingsReader:
             if (word := str(value).lower()) not in form.choices:
                 message = f"there is no {name} {quoted(write_value(value))}"
                 if name == "schedule" and "multi" in word:
-                    help = "`step every=30 factor=0.1` lowers the rate at even intervals"
+                    help = "`step every=30 factor=0.1` is the nearest, but differs: its intervals are even"
                     raise Mistake("unknown-word", message, chosen.span, help=help)
                 raise unknown_word(
                     "unknown-word", message, chosen.span, form.choices, f"use {quoted_list(form.choices)}"
@@ -146,9 +146,10 @@ def _unknown_setting(block: str, head: Name) -> Mistake:
         help = "write `rotate` with degrees; Keras's factor is in turns, of 360 degrees"
         return Mistake("unknown-setting", message, head.span, help=help)
     if block == "augment" and re.search("shift|translat|crop", name):
-        return Mistake(
-            "unknown-setting", message, head.span, help="write `shift` with the most pixels, as in `shift 4`"
-        )
+        help = "write `shift` with the most pixels, as in `shift 4`"
+        if "crop" in name:
+            help = "there is none; `shift 4` is the nearest, but differs: it moves the whole picture"
+        return Mistake("unknown-setting", message, head.span, help=help)
     if block == "train" and (name in _HINTS or name in AUGMENT_FORMS):
         return Mistake(
             "unknown-setting", message, head.span, help=_HINTS.get(name, "put it in `augment { }`")
