@@ -169,8 +169,8 @@ def _layers_in_words(layers: int, computed: int, stored: int) -> str:
     if not computed:
         return f"The layers are too sensitive to compute in int8, but {stored} of {layers} are stored in it."
     return (
-        f"Of {counted(layers, 'layer')}, {computed} compute in int8; the most sensitive compute in float, "
-        f"{stored} of them from int8 weights."
+        f"Of {counted(layers, 'layer')}, {computed} compute in int8; the most sensitive compute in float"
+        f"{f', {stored} of them from int8 weights' * bool(stored)}."
     )
 
 

@@ -10,6 +10,7 @@ from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.cli.main import main
 from cnnspec.compiler.file_size import onnx_size
 from cnnspec.errors import ExportError
+from cnnspec.exporting.int8 import _layers_in_words
 
 SPEC = "conv 16 3 same bn relu; conv 32 3 same bn relu; pool max 2; dense 64 relu; dense classes softmax"
 
@@ -53,6 +54,11 @@ def test_sensitive_layers_stay_in_float(digits, tmp_path):
     assert "Of 4 layers, 2 compute in int8" in done.notes[-1]
     assert done.comparison.int8.size < 0.5 * done.comparison.float32.size
     assert cnnspec.evaluate(done.path, "digits").accuracy >= digits.test_accuracy - 0.01
+
+
+def test_stored_layers_are_counted_only_if_there_are_some():
+    assert _layers_in_words(9, 7, 0).endswith("the most sensitive compute in float.")
+    assert _layers_in_words(9, 7, 1).endswith("in float, 1 of them from int8 weights.")
 
 
 def test_litert_holds_integers_only(digits, tmp_path):
