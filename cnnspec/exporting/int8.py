@@ -145,7 +145,7 @@ def quantized_onnx(
     if not quantizer.sizes:
         raise ExportError("this network has no convolution or dense layer to put in int8")
     allowed = None
-    for computed, stored in _choices(quantizer, data.samples[:_PROBED_SAMPLES], progress):
+    for computed, stored in _choices(model, quantizer, data.samples[:_PROBED_SAMPLES], progress):
         small = opened(candidate := quantizer.model(computed, stored))
         if small.stays_within(_AIMED_LOSS, of=plain):
             allowed = candidate, small, len(computed), len(stored)
@@ -175,20 +175,19 @@ def _layers_in_words(layers: int, computed: int, stored: int) -> str:
 
 
 def _choices(
-    quantizer: "Quantizer", samples: Array, progress: Progress | None
+    model: "ModelProto", quantizer: "Quantizer", samples: Array, progress: Progress | None
 ) -> Iterator[tuple[list[str], list[str]]]:
     """The layers that compute in int8 and those only stored in it, from all in int8 to the fewest."""
+    from cnnspec.exporting.sensitivity import rounding_errors
+
     layers, sizes = list(quantizer.sizes), quantizer.sizes
     yield layers, []
 
-    def outputs(in_int8: list[str]) -> Array:
-        return np.concatenate(list(Session(quantizer.model(in_int8).SerializeToString()).outputs([samples])))
-
-    exact, errors = outputs([]), {}
-    for done, name in enumerate(layers, 1):
-        errors[name] = float(np.square(outputs([name]) - exact).sum())
+    errors = {}
+    for name, error in rounding_errors(model, quantizer, samples):
+        errors[name] = error
         if progress:
-            progress("Finding the sensitive layers", done, len(layers))
+            progress("Finding the sensitive layers", len(errors), len(layers))
     layers.sort(key=lambda name: -errors[name])
     earlier = None
     for number, (share_of_layers, share_of_weights) in enumerate(_STEPS):
