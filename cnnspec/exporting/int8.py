@@ -15,6 +15,7 @@ from cnnspec.data.samples import Array, Progress, in_batches
 from cnnspec.data.splits.split import Split
 from cnnspec.errors import ExportError, UsageError
 from cnnspec.exporting.calibration_data import CalibrationData
+from cnnspec.inference.predictor import reported
 from cnnspec.onnx_backend.session import Session
 from cnnspec.runtime.litert import litert_runner
 from cnnspec.text import byte_size, counted
@@ -57,18 +58,21 @@ class _Model:
     run: Callable[[Iterable[Array]], Iterable[Array]]
     card: ModelCard
     data: CalibrationData
+    progress: Progress | None
+    name: str
 
-    def _score(self, split: Split) -> float:
-        task = self.card.task
-        return float(task.score(self.run(split.chunks()), split).to_json()[task.metrics[0].name])
+    def _score(self, split: Split, kind: str) -> float:
+        task, label = self.card.task, f"Scoring {self.name} on {kind} samples"
+        outputs = reported(self.run(split.chunks()), label, len(split), self.progress)
+        return float(task.score(outputs, split).to_json()[task.metrics[0].name])
 
     @cached_property
     def train_score(self) -> float:
-        return self._score(self.data.train)
+        return self._score(self.data.train, "training")
 
     @cached_property
     def score(self) -> float:
-        return self._score(self.data.validation) if self.data.validation else self.train_score
+        return self._score(self.data.validation, "validation") if self.data.validation else self.train_score
 
     def stays_within(self, loss: float, of: "_Model") -> bool:
         return self.keeps(of.score, self.score, loss) and self.keeps(of.train_score, self.train_score, loss)
@@ -115,14 +119,16 @@ def _refusal(plain: _Model, small: _Model, way_out: str) -> ExportError:
     )
 
 
-def litert_comparison(plain: bytes, small: bytes, card: ModelCard, data: CalibrationData) -> Comparison:
+def litert_comparison(
+    plain: bytes, small: bytes, card: ModelCard, data: CalibrationData, progress: Progress | None
+) -> Comparison:
     """Raises ExportError if the int8 file loses too much."""
 
-    def opened(content: bytes) -> _Model:
+    def opened(content: bytes, name: str) -> _Model:
         run = litert_runner(content)
-        return _Model(len(content), lambda chunks: map(run, chunks), card, data)
+        return _Model(len(content), lambda chunks: map(run, chunks), card, data, progress, name)
 
-    before, after = opened(plain), opened(small)
+    before, after = opened(plain, "float32"), opened(small, "int8")
     if not after.stays_within(ALLOWED_LOSS, of=before):
         way_out = "A full-integer file has no float layers; an ONNX file keeps the sensitive ones in float"
         raise _refusal(before, after, way_out)
@@ -135,18 +141,20 @@ def quantized_onnx(
     """Raises ExportError if even a model that only stores its weights in int8 loses too much."""
     from cnnspec.onnx_backend.quantize import Quantizer
 
-    def opened(model: "ModelProto") -> _Model:
+    def opened(model: "ModelProto", name: str) -> _Model:
         session = Session(onnx_bytes(model, card))
-        return _Model(len(session.content), session.outputs, card, data)
+        return _Model(len(session.content), session.outputs, card, data, progress, name)
 
     if any(node.op_type in ("QuantizeLinear", "Cast") and "int8/" in node.name for node in model.graph.node):
         raise UsageError("this model is in int8 already")
-    plain, quantizer = opened(model), Quantizer(model, in_batches([data.samples], _CALIBRATION_BATCH))
+    batches = in_batches([data.samples], _CALIBRATION_BATCH)
+    quantizer = Quantizer(model, reported(batches, "Calibrating", len(data.samples), progress))
     if not quantizer.sizes:
         raise ExportError("this network has no convolution or dense layer to put in int8")
-    allowed = None
+    plain, allowed = opened(model, "float32"), None
     for computed, stored in _choices(model, quantizer, data.samples[:_PROBED_SAMPLES], progress):
-        small = opened(candidate := quantizer.model(computed, stored))
+        name = f"int8 in {len(computed)} of {counted(len(quantizer.sizes), 'layer')}"
+        small = opened(candidate := quantizer.model(computed, stored), name)
         if small.stays_within(_AIMED_LOSS, of=plain):
             allowed = candidate, small, len(computed), len(stored)
             break
@@ -190,9 +198,7 @@ def _choices(
             progress("Finding the sensitive layers", len(errors), len(layers))
     layers.sort(key=lambda name: -errors[name])
     earlier = None
-    for number, (share_of_layers, share_of_weights) in enumerate(_STEPS):
-        if progress:
-            progress("Keeping more in float", number, len(_STEPS))
+    for share_of_layers, share_of_weights in _STEPS:
         count, room, stored = ceil(share_of_layers * len(layers)), share_of_weights * sum(sizes.values()), []
         for name in layers[:count]:
             if sizes[name] <= room:

@@ -108,7 +108,7 @@ def write_litert(source: ExportSource, path: Path, shipping: Shipping) -> Compar
         write_litert(source, plain := Path(folder, "float.tflite"), Shipping())
         convert(source.keras_model(), "int8 LiteRT", path, data.samples)
         _add_to_litert(path, card)
-        return litert_comparison(plain.read_bytes(), path.read_bytes(), card, data)
+        return litert_comparison(plain.read_bytes(), path.read_bytes(), card, data, shipping.progress)
 
 
 def write_saved_model(source: ExportSource, path: Path, shipping: Shipping) -> None:

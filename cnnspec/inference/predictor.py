@@ -29,14 +29,17 @@ class Predictor:
         return run_model(self.trained.keras_model, chunks, count)
 
     def score(self, split: Split, progress: Progress | None = None) -> "Scores":
-        def reported() -> Iterator[Array]:
-            done = 0
-            for batch in self.outputs(split.chunks(), len(split)):
-                yield batch
-                if progress:
-                    progress("Scoring", done := done + len(batch), len(split))
+        outputs = self.outputs(split.chunks(), len(split))
+        return self.card.task.score(reported(outputs, "Scoring", len(split), progress), split)
 
-        return self.card.task.score(reported(), split)
+
+def reported(batches: Iterable[Array], label: str, total: int, progress: Progress | None) -> Iterator[Array]:
+    """The same batches, counted as they pass."""
+    done = 0
+    for batch in batches:
+        if progress:
+            progress(label, done := done + len(batch), total)
+        yield batch
 
 
 def predictor_for(run: Any) -> Predictor:

@@ -109,3 +109,15 @@ def test_a_run_on_arrays_is_given_them_again(data, tmp_path):
 def test_an_option_that_does_not_apply_is_refused(source, name, option, words, tmp_path):
     with pytest.raises(cnnspec.UsageError, match=words):
         cnnspec.export(source, tmp_path / name, **{option: True})
+
+
+def test_each_long_step_shows_its_progress(digits, tmp_path):
+    shown = {}
+    cnnspec.export(
+        with_wide_range(digits, 3000),
+        tmp_path / "small.onnx",
+        int8=True,
+        progress=lambda label, done, total: shown.update({label: done / total}),
+    )
+    steps = ["Calibrating", "Scoring float32 on training samples", "Finding the sensitive layers"]
+    assert all(shown[step] == 1 for step in [*steps, "Scoring int8 in 2 of 4 layers on validation samples"])
