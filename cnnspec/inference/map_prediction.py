@@ -30,6 +30,8 @@ from cnnspec.tasks.mapping import MapTask, output_sides, unpadded
 from cnnspec.tasks.segmentation.codes import overlaid
 from cnnspec.text import counted
 
+_DARK = 64
+
 
 @dataclass(frozen=True)
 class Made:
@@ -38,12 +40,15 @@ class Made:
     """The file that was written."""
     pixels: Array | None = field(repr=False)
     """The mask or picture, if no file was written. A mask has the values that the training masks have."""
+    overlay: Path | None = None
+    """The file with the mask drawn over the picture, if that was asked for."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"path": self.path, "output": self.output and str(self.output)}
+        drawn = {"overlay": str(self.overlay)} if self.overlay else {}
+        return {"path": self.path, "output": self.output and str(self.output), **drawn}
 
     def cells(self) -> Sequence[str]:
-        return self.path, str(self.output or "")
+        return [value or "" for value in self.to_json().values()]
 
 
 class _Sample(NamedTuple):
@@ -127,6 +132,12 @@ def _write(task: MapTask, answer: Array, folder: Path, stem: Path) -> Path:
     return path
 
 
+def _looks_black(task: MapTask) -> bool:
+    """Whether no class of a written mask shows in a viewer."""
+    image = task.as_image(np.arange(len(task.classes), dtype=np.uint8)[None])
+    return image is not None and image.mode == "L" and np.asarray(image).max() < _DARK
+
+
 def predict_maps(
     predictor: Predictor,
     inputs: Inputs,
@@ -138,7 +149,8 @@ def predict_maps(
     """Fills in the names, the unreadable files and the notes of `inputs`."""
     task, encoding = predictor.card.task, inputs.encoding
     assert isinstance(task, MapTask)
-    if overlay and (out is None or not hasattr(task, "colours") or len(encoding.shape) != 3):
+    can_overlay = hasattr(task, "colours") and len(encoding.shape) == 3
+    if overlay and (out is None or not can_overlay):
         raise UsageError("an overlay is drawn for the masks of pictures, in the folder that `out` names")
     names = [source.name(index) for source in inputs.sources for index in range(len(source))]
     are_files = [type(source) is ImageFiles for source in inputs.sources for _ in range(len(source))]
@@ -151,13 +163,15 @@ def predict_maps(
             return found
         if folder is None:
             return Made(names[number], None, task.written(found.answer)), found.statistics
-        if overlay and not isinstance(
-            below := sample.fitted((*sample.sides, encoding.shape[-1]), "stretch"), str
-        ):
+        over = None
+        if overlay:
+            if isinstance(below := sample.fitted((*sample.sides, encoding.shape[-1]), "stretch"), str):
+                return below
             drawn = overlaid(below, encoding.peak, found.answer, task.colours)  # type: ignore[attr-defined]
-            with replacing(claimed(folder, stems[number], ".overlay.jpg")) as draft:
+            with replacing(over := claimed(folder, stems[number], ".overlay.jpg")) as draft:
                 Image.fromarray(drawn).save(draft, quality=90)
-        return Made(names[number], _write(task, found.answer, folder, stems[number]), None), found.statistics
+        written = _write(task, found.answer, folder, stems[number])
+        return Made(names[number], written, None, over), found.statistics
 
     made, fitted = [], dict[int, Array]()
     each = (in_parallel if predictor.trained.session and len(names) > 1 else map)(
@@ -181,4 +195,9 @@ def predict_maps(
             "scale of the "
             "training samples; `--no-tiles` resizes each to one tile."
         )
-    return Answers(made, ("path", "output"), inputs.unreadable, inputs.notes)
+    if made and folder and not overlay and can_overlay and _looks_black(task):
+        inputs.notes.append(
+            f"A mask holds the classes' own values, up to {max(map(int, task.classes))}, so it looks black; "
+            "`--overlay` draws it in colour."
+        )
+    return Answers(made, ["path", "output", *["overlay"] * overlay], inputs.unreadable, inputs.notes)

@@ -1,5 +1,7 @@
 """Masks and target pictures: reading them, moving them, and making them at any size."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -206,13 +208,31 @@ def test_masks_are_written_at_each_pictures_own_size(run, tmp_path, sides, capsy
         main(["predict", str(run.folder), str(tmp_path / "a.png"), "-o", str(tmp_path / "out"), "--overlay"])
         == 0
     )
-    assert ("in tiles" in capsys.readouterr().err) == (sides[0] > 100)
+    said = capsys.readouterr()
+    assert ("in tiles" in said.err) == (sides[0] > 100) and "a.overlay.jpg" in said.out
     written = Image.open(tmp_path / "out/a.png")
     assert (np.asarray(written) == mask).mean() > 0.93 and written.getpalette()[
         :12
     ] == RISING.ravel().tolist()
     assert Image.open(tmp_path / "out/a.overlay.jpg").size == sides[::-1]
     np.testing.assert_array_equal(cnnspec.predict(run, picture)[0].pixels, written)
+
+
+@pytest.mark.parametrize(
+    ("change", "overlay", "is_told"),
+    [
+        ({"palette": ()}, False, True),
+        ({"palette": ()}, True, False),
+        ({}, False, False),
+        ({"palette": (), "classes": ("0", "85", "170", "255")}, False, False),
+    ],
+)
+def test_a_mask_that_looks_black_points_to_the_overlay(run, tmp_path, change, overlay, is_told, monkeypatch):
+    task = replace(run.trained.card.task, **change)
+    monkeypatch.setattr(type(run.trained.card), "task", property(lambda _: task))
+    made = cnnspec.predict(run, IMAGES[0], out=tmp_path, overlay=overlay)
+    assert any("looks black" in note for note in made.notes) == is_told
+    assert [made[0].overlay] == (list(tmp_path.glob("*.jpg")) or [None])
 
 
 def test_no_file_of_the_users_is_written_over(run, tmp_path):
