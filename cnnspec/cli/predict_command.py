@@ -4,7 +4,8 @@ import argparse
 import json
 import sys
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--csv", action="store_true", help="print CSV")
 
 
+@contextmanager
+def _default_folder(model: Path) -> Iterator[Path]:
+    """It is named after the run, and goes again if nothing is written in it."""
+    name = model.name if model.is_dir() else model.parent.name if model.stem == "model" else model.stem
+    folder = fresh_folder(Path("predictions"), name)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+            folder.parent.rmdir()
+
+
 def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
 
@@ -55,9 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
             reporter().reading(label, done, total)
 
     out, trained = arguments.out, predictor_for(arguments.trained).trained
-    if out is None and trained.card.task.has_maps:
-        out = fresh_folder(Path("predictions"), Path(arguments.trained).resolve().stem)
     with ExitStack() as stack:
+        if out is None and trained.card.task.has_maps:
+            out = stack.enter_context(_default_folder(Path(arguments.trained).resolve()))
         results = predict(
             trained,
             arguments.paths,

@@ -235,6 +235,14 @@ def test_a_mask_that_looks_black_points_to_the_overlay(run, tmp_path, change, ov
     assert [made[0].overlay] == (list(tmp_path.glob("*.jpg")) or [None])
 
 
+def test_the_default_folder_has_the_runs_name_and_is_never_left_empty(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["predict", str(run.folder), "a.png"]) == 1 and not (tmp_path / "predictions").exists()
+    save(tmp_path / "a.png", IMAGES[0])
+    assert main(["predict", str(run.folder / "model.onnx"), "a.png"]) == 0
+    assert (tmp_path / "predictions/run-1/a.png").is_file()
+
+
 def test_no_file_of_the_users_is_written_over(run, tmp_path):
     write_pairs(tmp_path, IMAGES[:2], MASKS[:2])
     for folder in ("images", "masks"):
