@@ -47,6 +47,8 @@ def predict(
         raise UsageError(f"top is a number of classes from 1 up, not {top}")
     predictor = predictor_for(run)
     card = predictor.card
+    if top > 1 and card.task.name != "classification":
+        raise UsageError(f"top ranks the classes of a classifier, and this model is for {card.task_name}")
     if value_range is not None:
         from cnnspec.compiler.settings.reading import parse_value_range  # The parser is slow to import.
 
@@ -58,7 +60,8 @@ def predict(
         answers: Any = predict_maps(predictor, found, out, tiles, overlay, progress)
     elif out is not None or tiles or overlay:
         raise UsageError(
-            f"a model for {card.task_name} makes no masks or pictures, so it takes no folder or tiles"
+            f"a model for {card.task_name} makes no masks or pictures, "
+            "so it takes no folder, tiles or overlay"
         )
     else:
         with found.chunks(progress) as chunks:

@@ -111,6 +111,7 @@ def test_onnx_and_keras_agree_and_predict_has_the_tasks_keys(case, tmp_path, cap
     assert answer.keys() == {"path"} | ANSWERS.get(task, {"output"})
     for form in ([], ["--csv"]):
         assert main([*words, *form]) == 0 and len(capsys.readouterr().out.splitlines()) == 2
+    assert main([*words, "--top", "2"]) == (0 if task == "classification" else 2)
 
 
 def test_int8_keeps_the_score(case, tmp_path):
