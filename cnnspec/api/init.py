@@ -32,6 +32,8 @@ def seconds_in(duration: str | float | None) -> float | None:
         seconds = float(duration)
     elif re.fullmatch(f"(?:{_PART})+", text := duration.strip().lower()):
         seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_PART, text))
+    elif re.fullmatch(r"[1-9]\d*", text):
+        raise UsageError(f"the time needs a unit: {text}s for seconds, or {text}m for minutes")
     if not seconds > 0:
         raise UsageError(f"the time is such as 90s, 5m or 1h30m, not {quoted(str(duration))}")
     return seconds

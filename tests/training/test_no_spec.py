@@ -69,7 +69,8 @@ def test_what_cannot_be_meant_is_refused():
     assert [seconds_in(text) for text in ("90s", "1.5m", "1h30m", "2 minutes", 7)] == [90, 90, 5400, 120, 7]
     for options, words in [
         ({}, "give a spec"),
-        ({"data": "digits", "time": "5"}, "such as 90s"),
+        ({"data": "digits", "time": "5"}, "needs a unit: 5s for seconds, or 5m"),
+        ({"data": "digits", "time": "soon"}, "such as 90s"),
         ({"data": "digits", "spec": "dense 10", "time": "5m"}, "leave the spec out"),
         ({"data": "digits", "weights": "a.h5"}, "takes a run"),
     ]:
