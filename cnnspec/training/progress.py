@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from cnnspec.artifacts.folder import REPORT
 from cnnspec.drawing.html import render
 from cnnspec.shapes import format_shape
 from cnnspec.tasks.base import Scores
@@ -112,6 +113,8 @@ class LineReporter(Reporter):
         if run.scores:
             self.say(f"test {run.scores.summary()}, on {run.scores.samples:,} samples", "bold green")
         if run.folder:
+            if (report := run.folder / REPORT).is_file():
+                self.say(f"report: {report}")
             self.say(f"run folder: {run.folder}")
 
 

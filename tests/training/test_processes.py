@@ -32,7 +32,7 @@ def test_the_one_line_spec_trains_and_plain_keras_agrees(tmp_path):
         "img/s",
         "Precision",
         "test accuracy",
-        "runs/stdin-1",
+        "report: runs/stdin-1/report.html",
         "after max_pool",
     ):
         assert expected in done.stdout

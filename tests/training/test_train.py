@@ -222,7 +222,8 @@ def test_no_export_lands_on_a_trained_model(run):
 def test_a_broken_report_does_not_cost_the_model(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("cnnspec.training.finish.run_page", lambda *_, **__: 1 / 0)
     cnnspec.train(SPEC, blobs(), epochs=2, out=tmp_path, progress=True, tensorboard=True)
-    assert "The report could not be written" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "The report could not be written" in said and "report.html" not in said
     assert cnnspec.open_run(tmp_path).test_accuracy is not None
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
