@@ -50,6 +50,7 @@ class LineReporter(Reporter):
 
     def __init__(self, console: Console, explain: bool) -> None:
         self.console, self.explain = console, explain
+        self._is_solved = False
         self._shown_at = time.monotonic()
 
     def say(self, text: str | Text, style: str = "") -> None:
@@ -84,6 +85,7 @@ class LineReporter(Reporter):
             self.say(f"\n{warning}\n", "yellow")
 
     def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:
+        self._is_solved = plan.is_solved
         if plan.has_recipe:
             self.say("\n# No optimizer was named, so cnnspec chose. This repeats the run:", "dim")
             self.say(plan.settings_text.rstrip() + "\n", "cyan")
@@ -98,7 +100,9 @@ class LineReporter(Reporter):
     def epoch_ended(self, row: Epoch, stats: StepStats) -> None:
         values = [m.format(row[m.validation_name]) for m in stats.figures if m.validation_name in row]
         validation = f"  val {' '.join(values)}" if values else ""
-        self.say(f"{_epoch(stats)}  {_figures(stats)}{validation}  {_speed(stats)}")
+        figures = _figures(stats) + validation
+        # A solved layer takes no steps, so a speed would only tell whether its features were cached.
+        self.say(f"solved  {figures}" if self._is_solved else f"{_epoch(stats)}  {figures}  {_speed(stats)}")
 
     def show_classes(self, scores: Scores) -> None:
         if table := scores.table(_MOST_CLASSES):

@@ -65,14 +65,17 @@ def test_cached_features_train_as_the_plain_model_does(base, rest, augment, comp
     assert fast.test_loss == pytest.approx(plain.test_loss, abs=1e-3)
 
 
-def test_a_later_run_shares_the_features_and_mends_damaged_ones(base, computed, tmp_path):
+def test_a_later_run_shares_the_features_and_mends_damaged_ones(base, computed, tmp_path, capsys):
     frozen = f"frozen {{ {BASE}; {LATE} }}"
     first = cnnspec.train(
         f"{frozen}; dense classes softmax",
         DATA := blobs(200, seed=1, classes=4),
         weights=base.folder,
         out=tmp_path / "run",
+        progress=True,
     )
+    said = capsys.readouterr().out
+    assert "\nsolved  loss " in said and "img/s" not in said
     assert "optimizer ridge" in first.spec and first.test_accuracy > 0.9 and sum(computed) == 200
     assert cnnspec.evaluate(first.folder, DATA).loss == pytest.approx(first.test_loss, abs=1e-4)
     other = cnnspec.train(
