@@ -78,7 +78,7 @@ def run_page(
 ) -> str:
     """`first` is the first layer on training sample 0."""
     dataset, history = run.dataset, run.history
-    shape, name = dataset.encoding.picture_shape, PurePath(run.network.name).stem
+    shape = dataset.encoding.picture_shape
     seconds = sum(row["seconds"] for row in history)
     duration = f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.1f} min"
     costs = {"parameters": f"{run.network.total_params:,}", f"for {counted(len(history), 'epoch')}": duration}
@@ -89,7 +89,7 @@ def run_page(
 
     return render(
         "report/run.html",
-        title=f"{'A network' if name[:1] == '<' else name} on {PurePath(dataset.name).name or dataset.name}",
+        title=_title(run),
         task=task,
         run=run,
         findings=task.findings(run),
@@ -113,6 +113,14 @@ def run_notebook_html(
     return render(
         "report/run_notebook.html", task=task, scores=scores, charts=charts, spec=spec, folder=folder
     )
+
+
+def _title(run: RunSummary) -> str:
+    name, data = PurePath(run.network.name).stem, PurePath(run.dataset.name).name or run.dataset.name
+    # A spec that was written for the data is named after it, which says nothing of the network.
+    if name[:1] == "<" or name == PurePath(data).stem:
+        name = next((use.options.name for use in run.network.backbones), "A network")
+    return f"{name} on {data}"
 
 
 def _folds(task: Task, folds: Mapping[str, Any] | None) -> dict[str, str]:

@@ -1,8 +1,11 @@
 import re
+from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import cnnspec
+from cnnspec.compiler.check import as_spec
 from cnnspec.drawing.diagram import diagram_svg
 from cnnspec.report.folding import with_backbones_folded
 from cnnspec.report.run_page import run_page
@@ -65,3 +68,17 @@ def test_a_backbone_is_a_few_boxes():
     assert folded.total_params == network.total_params and len(folded.layers) == 8
     titles = re.findall(r">mobilenetv3_large (\w+)<", diagram_svg(folded))
     assert titles == ["frozen", "frozen", "tuned"]
+
+
+@pytest.mark.parametrize(
+    ("name", "layers", "title"),
+    [
+        ("net.cnn", "backbone resnet18 weights=none", "net"),
+        ("photos.cnn", "backbone resnet18 weights=none", "resnet18"),
+        ("photos.cnn", "conv 4 3", "A network"),
+    ],
+)
+def test_the_title_names_the_network_and_not_the_data_twice(name, layers, title):
+    run = summary_of(shape=(32, 32, 3), samples=60, spec=as_spec(f"{layers}; dense classes", name=name))[0]
+    run = replace(run, dataset=replace(run.dataset, name="a/photos.zip"))
+    assert f"<h1>{title} on photos.zip</h1>" in run_page(Classification(run.dataset.classes), run, "", None)
