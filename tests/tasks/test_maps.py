@@ -218,6 +218,11 @@ def test_masks_are_written_at_each_pictures_own_size(run, tmp_path, sides, capsy
     np.testing.assert_array_equal(cnnspec.predict(run, picture)[0].pixels, written)
 
 
+def with_task(run, monkeypatch, **change):
+    task = replace(run.trained.card.task, **change)
+    monkeypatch.setattr(type(run.trained.card), "task", property(lambda _: task))
+
+
 @pytest.mark.parametrize(
     ("change", "overlay", "is_told"),
     [
@@ -228,11 +233,20 @@ def test_masks_are_written_at_each_pictures_own_size(run, tmp_path, sides, capsy
     ],
 )
 def test_a_mask_that_looks_black_points_to_the_overlay(run, tmp_path, change, overlay, is_told, monkeypatch):
-    task = replace(run.trained.card.task, **change)
-    monkeypatch.setattr(type(run.trained.card), "task", property(lambda _: task))
+    with_task(run, monkeypatch, **change)
     made = cnnspec.predict(run, IMAGES[0], out=tmp_path, overlay=overlay)
     assert any("looks black" in note for note in made.notes) == is_told
     assert [made[0].overlay] == (list(tmp_path.glob("*.jpg")) or [None])
+
+
+@pytest.mark.parametrize(
+    ("usual", "sides", "is_tiled"),
+    [((12, 16), (48, 64), False), ((12, 16), (48, 90), True), ((16, 16), (64, 64), True)],
+)
+def test_the_same_frame_with_more_pixels_is_not_tiled(run, usual, sides, is_tiled, monkeypatch):
+    with_task(run, monkeypatch, usual_sides=usual)
+    made = cnnspec.predict(run, scenes(1, sides)[0][0])
+    assert made[0].pixels.shape == sides and any("in tiles" in note for note in made.notes) == is_tiled
 
 
 def test_the_default_folder_has_the_runs_name_and_is_never_left_empty(run, tmp_path, monkeypatch):
