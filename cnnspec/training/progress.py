@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from cnnspec.artifacts.folder import REPORT
 from cnnspec.drawing.html import render
 from cnnspec.shapes import format_shape
 from cnnspec.tasks.base import Scores
@@ -49,6 +50,7 @@ class LineReporter(Reporter):
 
     def __init__(self, console: Console, explain: bool) -> None:
         self.console, self.explain = console, explain
+        self._is_solved = False
         self._shown_at = time.monotonic()
 
     def say(self, text: str | Text, style: str = "") -> None:
@@ -83,6 +85,7 @@ class LineReporter(Reporter):
             self.say(f"\n{warning}\n", "yellow")
 
     def compiled(self, plan: Plan, device: str, rewrites: list[str]) -> None:
+        self._is_solved = plan.is_solved
         if plan.has_recipe:
             self.say("\n# No optimizer was named, so cnnspec chose. This repeats the run:", "dim")
             self.say(plan.settings_text.rstrip() + "\n", "cyan")
@@ -97,7 +100,9 @@ class LineReporter(Reporter):
     def epoch_ended(self, row: Epoch, stats: StepStats) -> None:
         values = [m.format(row[m.validation_name]) for m in stats.figures if m.validation_name in row]
         validation = f"  val {' '.join(values)}" if values else ""
-        self.say(f"{_epoch(stats)}  {_figures(stats)}{validation}  {_speed(stats)}")
+        figures = _figures(stats) + validation
+        # A solved layer takes no steps, so a speed would only tell whether its features were cached.
+        self.say(f"solved  {figures}" if self._is_solved else f"{_epoch(stats)}  {figures}  {_speed(stats)}")
 
     def show_classes(self, scores: Scores) -> None:
         if table := scores.table(_MOST_CLASSES):
@@ -112,6 +117,8 @@ class LineReporter(Reporter):
         if run.scores:
             self.say(f"test {run.scores.summary()}, on {run.scores.samples:,} samples", "bold green")
         if run.folder:
+            if (report := run.folder / REPORT).is_file():
+                self.say(f"report: {report}")
             self.say(f"run folder: {run.folder}")
 
 

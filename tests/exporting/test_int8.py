@@ -10,6 +10,7 @@ from cnnspec.artifacts.trained_model import TrainedModel
 from cnnspec.cli.main import main
 from cnnspec.compiler.file_size import onnx_size
 from cnnspec.errors import ExportError
+from cnnspec.exporting.int8 import _layers_in_words
 
 SPEC = "conv 16 3 same bn relu; conv 32 3 same bn relu; pool max 2; dense 64 relu; dense classes softmax"
 
@@ -53,6 +54,11 @@ def test_sensitive_layers_stay_in_float(digits, tmp_path):
     assert "Of 4 layers, 2 compute in int8" in done.notes[-1]
     assert done.comparison.int8.size < 0.5 * done.comparison.float32.size
     assert cnnspec.evaluate(done.path, "digits").accuracy >= digits.test_accuracy - 0.01
+
+
+def test_stored_layers_are_counted_only_if_there_are_some():
+    assert _layers_in_words(9, 7, 0).endswith("the most sensitive compute in float.")
+    assert _layers_in_words(9, 7, 1).endswith("in float, 1 of them from int8 weights.")
 
 
 def test_litert_holds_integers_only(digits, tmp_path):
@@ -103,3 +109,15 @@ def test_a_run_on_arrays_is_given_them_again(data, tmp_path):
 def test_an_option_that_does_not_apply_is_refused(source, name, option, words, tmp_path):
     with pytest.raises(cnnspec.UsageError, match=words):
         cnnspec.export(source, tmp_path / name, **{option: True})
+
+
+def test_each_long_step_shows_its_progress(digits, tmp_path):
+    shown = {}
+    cnnspec.export(
+        with_wide_range(digits, 3000),
+        tmp_path / "small.onnx",
+        int8=True,
+        progress=lambda label, done, total: shown.update({label: done / total}),
+    )
+    steps = ["Calibrating", "Scoring float32 on training samples", "Finding the sensitive layers"]
+    assert all(shown[step] == 1 for step in [*steps, "Scoring int8 in 2 of 4 layers on validation samples"])
