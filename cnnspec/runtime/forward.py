@@ -54,10 +54,6 @@ class Forward:
             from cnnspec.runtime.kernels.winograd import Winograd
 
             return Winograd(layer, shapes[0], step.output_shape, **step.call.options)
-        if step.call.target == "kernels.PatchConv":
-            from cnnspec.runtime.kernels.patches import PatchConv
-
-            return PatchConv(layer, shapes[0], step.output_shape, **step.call.options)
         if step.call.target in ("kernels.ShiftedConv", "kernels.DepthwiseConv"):
             from cnnspec.runtime.kernels.convolution import DepthwiseConv, ShiftedConv
 

@@ -15,7 +15,6 @@ from cnnspec.compiler.rewrites.kernel_gradients import (
     rewrite_gradient,
     use_quick_gradients,
 )
-from cnnspec.compiler.rewrites.patches import rewrite_as_patches, use_patches
 from cnnspec.compiler.rewrites.pipeline import rewrite
 from cnnspec.compiler.rewrites.pool_first import pool_first
 from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
@@ -24,7 +23,6 @@ from cnnspec.compiler.rewrites.winograd import (
     MAX_POINTS,
     applies_to,
     is_plain_convolution,
-    is_whole_convolution,
     rewrite_as_winograd,
 )
 from cnnspec.runtime.build import build_model
@@ -165,23 +163,6 @@ def test_winograd_with_a_spare_tile(text):
     assert_same_as_written(cnnspec.parse(text), winograd_everywhere(4))
 
 
-@pytest.mark.parametrize(
-    ("text", "run"),
-    [
-        ("input 12x10x1; conv 3 5 relu; conv 2 2x3 same", 2),
-        ("input 11x12x3; conv 9 3 same stride=2; conv 2 2x1 stride=2", 3),
-        ("input 19x2; conv 8 4 same stride=3 tanh; conv 2 1 stride=2", 1),
-        ("input 5x6x8x2; conv 3 2x3x4 same stride=2", 2),
-    ],
-)
-def test_products_with_patches(text, run):
-    def apply(draft):
-        for step in filter(is_whole_convolution, draft.steps()):
-            rewrite_as_patches(draft, step, run)
-
-    assert_same_as_written(cnnspec.parse(text), apply)
-
-
 def quick_gradients_everywhere(draft):
     steps = [step for step in draft.steps() if is_plain_convolution(step) or correlation_applies_to(step)]
     for step in steps:
@@ -221,7 +202,6 @@ def test_a_tiled_pool_sends_the_gradient_of_a_tie_where_keras_does():
 def everything(draft):
     kernels = (
         winograd_everywhere(4),
-        lambda draft: use_patches(draft, 3),
         use_quick_gradients,
         fuse_batch_norm,
         fuse_activations,

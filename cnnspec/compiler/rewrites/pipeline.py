@@ -7,7 +7,6 @@ from cnnspec.compiler.rewrites.batch_norm import fuse_batch_norm
 from cnnspec.compiler.rewrites.draft import Draft
 from cnnspec.compiler.rewrites.kernel_gradients import use_quick_gradients
 from cnnspec.compiler.rewrites.logits import strip_final_activation
-from cnnspec.compiler.rewrites.patches import use_patches
 from cnnspec.compiler.rewrites.pool_first import pool_first
 from cnnspec.compiler.rewrites.tiled_pool import fuse_tiled_pools
 from cnnspec.compiler.rewrites.unread_pixels import skip_unread_pixels
@@ -35,7 +34,6 @@ def rewrite(
         pool_first(draft)
         if shard_size is not None:
             use_winograd(draft, shard_size)
-            use_patches(draft, shard_size)
             use_quick_gradients(draft)
             fuse_batch_norm(draft)
             fuse_activations(draft)

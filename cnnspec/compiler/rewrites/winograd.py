@@ -43,19 +43,14 @@ def _cost(source: Shape, result: Shape, kernel: Shape, tile: Shape, samples: int
     return samples * sample_cost + _WEIGHT_COST * prod(points) * channels * filters + _CALL_COST
 
 
-def is_whole_convolution(step: Step) -> bool:
-    """With no groups and no dilation."""
+def is_plain_convolution(step: Step) -> bool:
     return (
         step.call.target in ("layers.Conv1D", "layers.Conv2D", "layers.Conv3D")
         and step.call.options.get("groups", 1) == 1
         and step.call.options.get("padding", "valid") in ("valid", "same")
-        and max(per_axis(step, "dilation_rate")) == 1
+        and {*per_axis(step, "strides"), *per_axis(step, "dilation_rate")} == {1}
         and not is_observed(step)
     )
-
-
-def is_plain_convolution(step: Step) -> bool:
-    return is_whole_convolution(step) and max(per_axis(step, "strides")) == 1
 
 
 def applies_to(step: Step) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,11 @@ class ShiftedConv(_Convolution):
             tf.reshape(x, (-1, x.shape[-1])),
             tf.reshape(gradient, (-1, gradient.shape[-1]))[:count],
         )
-        return tf.stack([tf.matmul(rows[at : at + count], outputs, transpose_a=True) for at in shifts])
+        # A slice that starts off a 64-byte boundary is a copy, so the taps share those that they can.
+        period = 16 // gcd(16, x.shape[-1])
+        copies = {lag: rows[lag:] for lag in {at % period for at in shifts}}
+        shifted = (copies[at % period][at - at % period :][:count] for at in shifts)
+        return tf.stack([tf.matmul(each, outputs, transpose_a=True) for each in shifted])
 
     def _convolve(self, x: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
         def backward(gradient: Tensor) -> tuple[Tensor, Tensor]:
