@@ -1,9 +1,9 @@
 """The GPU path: its losses beside the CPU's, and its speed beside `model.fit` and PyTorch's CUDA graphs.
 
-Needs JAX and Keras but not TensorFlow. PyTorch is compared if it is installed, and `cifar10-94.cnn` is
-trained if CIFAR-10 is in CNNSPEC_DATA.
+Needs JAX and Keras but not TensorFlow. PyTorch is compared if it and timm are installed, and
+`cifar10-94.cnn` is trained if CIFAR-10 is in CNNSPEC_DATA.
 
-Targets: three-conv at 10x `model.fit` and 2x PyTorch, and 94% on CIFAR-10.
+Targets: three-conv at 10x `model.fit` and 2x PyTorch, and 94% on CIFAR-10 in under 5 s of training.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from peers.nets import NETS
 from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
 
 import cnnspec
@@ -28,12 +29,12 @@ TOLERANCE = 0.01
 CIFAR10 = data_folder() / "cifar10.npz"
 
 
-def patterns(samples):
-    """Learnable pictures of CIFAR-10's size: each class is a pattern under noise."""
+def patterns(samples, side=32):
+    """Learnable pictures: each class is a pattern under noise."""
     generator = np.random.default_rng(0)
     labels = generator.integers(10, size=samples + 100)
-    pictures = generator.integers(200, size=(len(labels), 32, 32, 3), dtype=np.uint8)
-    pictures += generator.integers(56, size=(10, 32, 32, 3), dtype=np.uint8)[labels]
+    pictures = generator.integers(200, size=(len(labels), side, side, 3), dtype=np.uint8)
+    pictures += generator.integers(56, size=(10, side, side, 3), dtype=np.uint8)[labels]
     return {
         "x_train": pictures[100:],
         "y_train": labels[100:],
@@ -66,25 +67,30 @@ def epoch_seconds(spec, data, **settings):
     return statistics.median(row["seconds"] for row in run.history[1:])
 
 
-def compare_three_conv(folder, data, rounds, with_torch):
-    peers = {"`model.fit`": (sys.executable, HERE / "peers/keras_script.py", THREE_CONV, data, 2)}
-    if with_torch:
-        peers["PyTorch, CUDA graph"] = (
-            sys.executable,
-            HERE / "peers/torch_script.py",
-            THREE_CONV,
-            data,
-            "--cuda",
-        )
+def compare(name, spec, data, rounds, peers, **settings):
     times = [
-        [measure(*command, folder=folder).result["seconds"] for command in peers.values()]
-        + [epoch_seconds(SPECS / f"{THREE_CONV}.cnn", data)]
+        [measure(sys.executable, *words, folder=data.parent).result["seconds"] for words in peers.values()]
+        + [epoch_seconds(spec, data, **settings)]
         for _ in range(rounds)
     ]
     medians = np.median(times, axis=0)
-    print_heading("three-conv", "seconds an epoch", "times cnnspec's")
-    for name, seconds in zip([*peers, "cnnspec"], medians, strict=True):
-        print_row(name, f"{seconds:.3f}", f"{seconds / medians[-1]:.2f}")
+    print()
+    print_heading(name, "seconds an epoch", "times cnnspec's")
+    for contender, seconds in zip([*peers, "cnnspec"], medians, strict=True):
+        print_row(contender, f"{seconds:.3f}", f"{seconds / medians[-1]:.2f}")
+
+
+def torch_peer(name, data, *flags):
+    script = HERE / "peers/torch_script.py"
+    return {"PyTorch, CUDA graph": (script, name, data, "--cuda", *flags)} if find_spec("timm") else {}
+
+
+def compare_fine_tuning(folder, name, samples):
+    """Every layer trains, at 224 px and in bfloat16. Fresh weights take as long, and need no download."""
+    net = NETS[name]
+    np.savez(data := folder / "photos.npz", **patterns(samples, 224))
+    settings = {"optimizer": "adam", "batch": net.batch, "precision": "mixed"}
+    compare(name, f"{net.spec}; dense 10", data, 1, torch_peer(name, data, "--mixed"), **settings)
 
 
 def compare_precisions(data, cases):
@@ -119,8 +125,11 @@ def main():
         os.environ["CNNSPEC_DATA"] = str(CIFAR10.parent)
         check_losses(folder, ["sgd lr=0.05"] + ["muon lr=0.005 steps=6"] * (not small))
         np.savez(data := folder / "many.npz", **patterns(128 if small else 50_000))
-        print()
-        compare_three_conv(folder, data, 1 if small else arguments.rounds, not small and find_spec("torch"))
+        peers = {"`model.fit`": (HERE / "peers/keras_script.py", THREE_CONV, data, 2)}
+        peers |= {} if small else torch_peer(THREE_CONV, data)
+        compare("three-conv", SPECS / f"{THREE_CONV}.cnn", data, 1 if small else arguments.rounds, peers)
+        if not small:
+            compare_fine_tuning(folder, "resnet18", 3200)
         print()
         more = [(THREE_CONV, 128), (THREE_CONV, 1024), ("cifar10-fast", 128)]
         compare_precisions(data, [(THREE_CONV, 32), *more * (not small)])

@@ -17,11 +17,13 @@ from cnnspec.artifacts.keras_file import add_card, layer_weights, read_card
 from cnnspec.artifacts.onnx_file import is_onnx, onnx_bytes, open_onnx
 from cnnspec.artifacts.weights import Weights, weights_to_bytes
 from cnnspec.compiler.additions import with_momentum, with_output_scaling, with_scaling
+from cnnspec.data.images.reading import IMAGE_SUFFIXES
 from cnnspec.errors import ExportError, RunError, UsageError
 from cnnspec.file_kinds import foreign_kind
 from cnnspec.ir.program import Program
 from cnnspec.onnx_backend.session import Session
 from cnnspec.shapes import Shape
+from cnnspec.text import listed, printable
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -175,6 +177,8 @@ def model_file(path: str | os.PathLike[str]) -> Path:
     file = next(filter(Path.is_file, (place, place / MODEL, place / ONNX_MODEL)), None)
     if file is None and (place / "best" / MODEL).is_file():
         raise RunError(f"{place} is a sweep; its winner is {place / 'best'}")
+    if file is None and (runs := sorted(printable(each.parent.name) for each in place.glob(f"*/{MODEL}"))):
+        raise RunError(f"{place} is a folder of runs; name one of them: {listed(runs)}")
     if file is None:
         raise RunError(f"{place} has no {MODEL}; finish a stopped run with `--resume`")
     return file
@@ -202,6 +206,8 @@ def open_model(run: Any) -> TrainedModel:
         raise UsageError(f"cnnspec does not run LiteRT files; give the run that {file} came from")
     if file.suffix.lower() == ".cnn":
         raise UsageError(f"{file} is a spec, which has no weights; give the run that training it makes")
+    if file.suffix.lower() in IMAGE_SUFFIXES:
+        raise UsageError(f"{file} is a picture, not a model; the run comes first, and then the pictures")
     if kind := foreign_kind(file):
         way_out = (
             "to go on from its weights, use `cnnspec import` and `train --weights`"

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from math import isclose
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -98,24 +97,13 @@ class _Answered(NamedTuple):
     """Of the fitted sample; None if it went in tiles."""
 
 
-def _is_same_frame(task: MapTask, own: Shape) -> bool:
-    """Whether a picture to segment is a view like the training ones, with more pixels and no more ground.
-
-    Its proportions tell, unless they are square, as both tiles and the maps that they are cut from are.
-    """
-    usual = task.usual_sides
-    if task.name != "segmentation" or len(usual) != 2 or usual[0] == usual[1]:
-        return False
-    return isclose(own[0] / own[1], usual[0] / usual[1], rel_tol=0.02)
-
-
 def _answer(predictor: Predictor, task: MapTask, sample: _Sample, tiles: bool | None) -> _Answered | str:
     encoding, own = predictor.card.encoding, sample.sides
     sides, channels = encoding.picture_shape[:-1], encoding.picture_shape[-1]
     wanted, is_flat = output_sides(own, task.factors), encoding.shape != encoding.picture_shape
     scale = task.tile_scale(sides)
     if tiles is None:
-        tiles = task.wants_tiles(own, sides) and not _is_same_frame(task, own)
+        tiles = task.wants_tiles(own, sides)
         # A crop would leave the ends of the sample without an answer.
         if encoding.fit == "crop" and not tiles and len({a / b for a, b in zip(sides, own, strict=True)}) > 1:
             tiles, scale = True, (max(np.divide(sides, own)),) * len(own)

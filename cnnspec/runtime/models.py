@@ -38,11 +38,14 @@ def run_model(model: Any, chunks: Iterable[Array], count: int) -> Iterator[Array
     size = min(max(_BATCH_VALUES // widest, 4), _LARGEST_BATCH)
     # Outside a graph, Keras compiles a grouped convolution anew for every batch.
     wants_graph = count >= _WORTH_A_GRAPH * size or any(getattr(layer, "groups", 1) > 1 for layer in layers)
+    # JAX would compile each operation on its own, and again for each size of batch.
+    always_fills = keras.backend.backend() == "jax"
+    size = min(size, max(count, 1)) if always_fills else size
     for batch in in_batches(chunks, size):
         inputs = batch.reshape(-1, *model.input_shape[1:]).astype(np.float32, copy=False)
         with channels_last(), quiet_tracing():
-            if len(batch) == size and wants_graph:
-                outputs = model.predict_on_batch(inputs)
+            if always_fills or (len(batch) == size and wants_graph):
+                outputs = model.predict_on_batch(np.resize(inputs, (size, *inputs.shape[1:])))[: len(batch)]
             else:
                 outputs = keras.ops.convert_to_numpy(model(inputs, training=False))
         yield outputs

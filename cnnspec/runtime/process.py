@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -70,6 +71,8 @@ def _retry_lost_stop(unraisable: Any) -> None:
     if _stopped_by and isinstance(unraisable.exc_value, KeyboardInterrupt):
         import threading
 
-        threading.Timer(_SECONDS_TO_RETRY, os.kill, (os.getpid(), _stopped_by)).start()
+        # On Windows `os.kill` would end the process at once. Elsewhere only it wakes the main thread.
+        send = signal.raise_signal if sys.platform == "win32" else partial(os.kill, os.getpid())
+        threading.Timer(_SECONDS_TO_RETRY, send, (_stopped_by,)).start()
     else:
         sys.__unraisablehook__(unraisable)

@@ -24,6 +24,8 @@ _SETTINGS = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
+# Keras and TensorFlow import these wherever they are installed, for features that no command uses.
+_UNUSED = ("pandas", "sklearn", "matplotlib", "IPython", "cv2", "scipy.signal")
 _PACKAGES = {"tensorflow": "TensorFlow", "keras": "Keras", "jax": "JAX", "jaxlib": "JAX"}
 
 _starting = threading.RLock()
@@ -172,6 +174,18 @@ def environment(settings: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+@contextmanager
+def _hiding_unused() -> Iterator[None]:
+    """Saves seconds. Only in a command's own process, since a host program may want those features."""
+    hidden = [name for name in _UNUSED if name not in sys.modules and owns_process()]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _backend() -> dict[str, str]:
     if _requested_backend:
         return {"KERAS_BACKEND": _requested_backend}
@@ -188,7 +202,7 @@ def quiet_start() -> Iterator[None]:
         # The import makes a million objects that all stay; collecting among them only costs time.
         gc.disable()
         try:
-            with environment(settings), environment(_backend()):
+            with environment(settings), environment(_backend()), _hiding_unused():
                 yield
         finally:
             if collecting:

@@ -160,7 +160,7 @@ class Trainer:
         }
 
     def restore(self, snapshot: Mapping[str, NDArray[Any]]) -> None:
-        own = dict(zip(self.paths, keras.tree.flatten(self.state), strict=True))
+        own = dict(zip(self.paths, map(np.asarray, keras.tree.flatten(self.state)), strict=True))
         changing = self._changing(own.items())
         if unfit := [
             path for path, x in changing.items() if path not in snapshot or snapshot[path].shape != x.shape

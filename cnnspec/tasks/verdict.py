@@ -76,7 +76,7 @@ def _on_training(run: RunSummary) -> tuple[str, list[str]]:
     if run.is_solved:
         tune = (
             "To let the backbone learn this data too, write <code>tune=1</code> in place of "
-            "<code>frozen</code>."
+            "<code>frozen</code>, and remove any <code>optimizer ridge</code> and <code>epochs 1</code>."
         )
         return f"<b>Its last layer was solved exactly:</b> {figures}.", [tune] * bool(run.network.backbones)
     if last["loss"] > 1.5 * min(row["loss"] for row in run.history):

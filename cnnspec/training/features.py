@@ -24,6 +24,7 @@ from cnnspec.runtime.build import model_from
 from cnnspec.runtime.framework import in_float32, keras, quiet_tracing
 from cnnspec.runtime.models import run_model
 from cnnspec.runtime.ops import fuse
+from cnnspec.text import counted
 from cnnspec.training.batches import Sampler, mirror_images
 
 _VERSION = 1
@@ -97,13 +98,14 @@ class Features:
     def __call__(self, split: Split, mirrored: tuple[int, ...] = ()) -> Split:
         """Of the samples, mirrored along these axes."""
         if (split, mirrored) not in self._cached:
+            noun = "mirror image" if mirrored else "sample"
             self._cached[split, mirrored] = with_features(
                 split,
                 self._prefix.name,
                 self.rest.input_shape,
                 self._prefix,
                 lambda rows: np.flip(rows, tuple(axis + 1 for axis in mirrored)),
-                partial(self._progress, "Running the frozen layers" + " on mirror images" * bool(mirrored)),
+                partial(self._progress, f"Running the frozen layers on {counted(len(split), noun)}"),
             )
         return self._cached[split, mirrored]
 

@@ -56,6 +56,12 @@ def test_the_model_file_alone_is_enough(trained, tmp_path, capsys):
     assert random.getstate() == before
 
 
+def test_a_folder_of_runs_or_a_picture_in_the_runs_place_is_named_as_such(trained, capsys):
+    run, picture = trained.run.folder, trained.paths[0]
+    assert f"name one of them: {run.name}" in command(capsys, "predict", run.parent, picture)[2]
+    assert "the run comes first" in command(capsys, "predict", picture, run)[2]
+
+
 def test_csv_and_table(trained, capsys):
     _, out, _ = command(capsys, "predict", trained.run.folder, trained.paths[0], "--csv", "--top", 2)
     heading, row = csv.reader(out.splitlines())

@@ -53,6 +53,19 @@ print(gpu_fallback_note())"""
     assert done.stdout == "JAX could not use the GPU: RuntimeError: cuDNN is too old\n"
 
 
+@pytest.mark.parametrize("is_command", [True, False])
+def test_only_a_command_keeps_the_framework_from_loading_what_it_does_not_use(tmp_path, is_command):
+    script = f"""from cnnspec.runtime import process, startup
+if {is_command}: process.take_process()
+with startup.quiet_start(): import keras
+print("loaded")
+import pandas"""
+    keras = "try: import pandas\nexcept ImportError: pass"
+    options = with_packages(tmp_path, keras=keras, pandas="print('pandas')")
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **options)
+    assert done.stdout.split() == (["loaded", "pandas"] if is_command else ["pandas", "loaded"])
+
+
 WAIT = "print('waiting', flush=True); time.sleep(30)"
 SLOW_IMPORTS = {
     "plain": f"import time; {WAIT}",

@@ -172,3 +172,37 @@ def test_a_frozen_block_keeps_its_weights_and_statistics():
     before = {path: values for path, values in before.items() if not path.startswith("optimizer")}
     changed = {path for path in before if not np.array_equal(before[path], after[path])}
     assert changed == {"dense1/kernel", "dense1/bias"} and len(before) > 5
+
+
+def a_chunk_to_train_on(network):
+    chunk = problem(network, 3)[2]
+    return chunk | {"sample_weight": chunk["mask"], "augment_params": {}, "rate": np.ones(3, "float32")}
+
+
+def test_on_tensorflows_gpu_the_state_stays_there_and_bytes_need_no_gather(monkeypatch):
+    import tensorflow as tf
+
+    network = cnnspec.parse("input 6x6x1; conv 2 3 bn relu; pool max 2; dense 3")
+    chunk = a_chunk_to_train_on(network)
+    chunk["samples"] = (chunk["samples"] > 0).astype("uint8")
+    on_cpu = trainer_for(network, "logits", "adam")
+    expected = [on_cpu.train(chunk) for _ in range(2)]
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda device: {})
+    monkeypatch.setattr(tf.compat.v1, "Session", None)
+    on_gpu = trainer_for(network, "logits", "adam")
+    np.testing.assert_allclose([on_gpu.train(chunk) for _ in range(2)], expected, rtol=1e-3)
+    assert all(map(tf.is_tensor, tf.nest.flatten(on_gpu.state)))
+    on_gpu.restore(on_gpu.snapshot())
+    assert on_gpu.evaluate(problem(network, 3)[2])[0] > 0
+    graph = on_gpu._loop._programs["training"].graph.as_graph_def()
+    nodes = [node for function in graph.library.function for node in function.node_def]
+    assert not [
+        n for n in nodes if n.op == "GatherV2" and n.attr["Tparams"].type == tf.uint8.as_datatype_enum
+    ]
+
+
+def test_a_run_on_the_cpu_leaves_hidden_gpus_alone():
+    network = cnnspec.parse("input 4; dense 3")
+    (trainer := trainer_for(network, "logits", "adam")).train(a_chunk_to_train_on(network))
+    assert trainer._loop._programs["training"].session._config.device_count == {"GPU": 0}

@@ -14,19 +14,28 @@ import jax, cnnspec
 
 spec, data, epochs, mode = sys.argv[1:]
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 7)
-before, events = dict(jax.config.values), []
+before, events, calls = dict(jax.config.values), [], []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.rpartition("/")[2]))
 history = cnnspec.train(spec, data, epochs=epochs, backend="jax").history
 first = events.count("cache_hits")
 if mode == "scan":
     from cnnspec.runtime.backends import on_jax
-    on_jax.JaxDevice.loop = lambda self, stepper, cores: on_jax._Loop(stepper, scans=True)
+    class Watched(on_jax._Loop):
+        def train(self, state, chunk):
+            state = jax.tree.map(lambda x: self._place(x).copy(), state)
+            result = super().train(state, chunk)
+            shorter = jax.tree.map(lambda x: x[:1], {k: v for k, v in chunk.items() if k != "on_device"})
+            super().train(jax.tree.map(lambda x: x.copy(), result[0]), shorter)
+            calls.append([len(self._compiled)] + [
+                [x.is_deleted() for x in jax.tree.leaves(part)] for part in (state.weights, state.slots)])
+            return result
+    on_jax.JaxDevice.loop = lambda self, stepper, cores: Watched(stepper, scans=True)
 again = cnnspec.train(spec, data, epochs=1).history
 changed = [name for name, value in before.items() if jax.config.values[name] != value]
 events_so_far = len(events)
 jax.jit(lambda x: x * 3 + 1)(2.0)
 print(json.dumps({
-    "history": history, "again": again, "devices": jax.device_count(), "changed": changed,
+    "history": history, "again": again, "devices": jax.device_count(), "changed": changed, "calls": calls,
     "hits": [first, events.count("cache_hits")], "later": events[events_so_far:],
 }))
 """

@@ -26,3 +26,9 @@ def test_a_host_programs_settings_are_left_as_they_were(in_one_process):
     for report in in_one_process:
         assert report["changed"] == []
         assert "cache_misses" not in report["later"]
+
+
+def test_the_loop_for_gpus_compiles_once_and_reuses_the_optimizers_memory(in_one_process):
+    programs, weights, slots = zip(*in_one_process[1]["calls"], strict=True)
+    assert set(programs) == {1}
+    assert not any(weights[0]) and sum(slots[0]) >= len(weights[0])

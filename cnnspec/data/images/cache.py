@@ -87,7 +87,7 @@ def store_images(
 def _stamp(root: Path, name: str) -> int:
     """Differs whenever the file does: its change time moves even if its modification time is put back."""
     try:
-        status = os.stat(f"{root}/{name}" if not name.startswith("/") else name)  # noqa: PTH116 - Path is slow
+        status = os.stat(os.path.join(root, name))  # noqa: PTH116, PTH118 - Path is slow
     except OSError:
         return 0
     facts = (name, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

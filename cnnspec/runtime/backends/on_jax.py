@@ -155,21 +155,25 @@ class _Loop:
             for step in range(len(chunk["mask"])):
                 yield (jax.tree.map(lambda x, step=step: self._place(x[step], 0), chunk),)
 
+    def _jitted(self, step: StepFunction) -> Any:
+        """The step is written for the whole batch; the compiler adds the sums across devices."""
+        run = partial(_repeated, step, self._figures) if self._scans else step
+
+        def call(weights: Any, buffers: Any, slots: Any, *arguments: Any) -> tuple[State, Tensor]:
+            return run(State(weights, buffers, slots), *arguments)
+
+        # The weights are not donated, since Ctrl-C in the middle of a call must still find some to save.
+        return jax.jit(call, out_shardings=self._whole, donate_argnames=["slots"] * self._scans)
+
     def _run(self, name: str, state: State, chunk: Batch) -> tuple[State, Tensor]:
         totals = np.zeros(self._figures)
         with _refusing_for_memory():
             state = jax.tree.map(self._place, state)
             for arguments in self._calls(chunk):
                 if (key := f"{name} {arguments[0]['mask'].shape}") not in self._compiled:
-                    # The step is written for the whole batch; the compiler adds the sums across devices.
-                    function = (
-                        partial(_repeated, self._steps[name], self._figures)
-                        if self._scans
-                        else self._steps[name]
-                    )
-                    lowered = jax.jit(function, out_shardings=self._whole).lower(state, *arguments)
+                    lowered = self._jitted(self._steps[name]).lower(*state, *arguments)
                     self._compiled[key] = _compile(lowered, self._scans and self._mesh.size == 1)
-                state, own = self._compiled[key](state, *arguments)
+                state, own = self._compiled[key](*state, *arguments)
                 totals += np.asarray(own)
         return state, totals
 

@@ -31,22 +31,36 @@ class TensorFlowDevice:
         return tf.gradients(value, weights, unconnected_gradients="zero"), extra
 
     def loop(self, stepper: Stepper, cores: int) -> "_Loop":
-        return _Loop(stepper, cores)
+        return _Loop(stepper, cores, self.is_gpu)
 
 
-class _Program:
-    """A traced function in a session: unlike `tf.function`, a session can have its own threads."""
+Program = Callable[[State, Batch], Any]
 
-    def __init__(
-        self, function: Callable[[State, Batch], Any], state: State, chunk: Batch, config: Any
-    ) -> None:
-        specs = (
-            tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), state),
-            tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), chunk),
+
+def _traced(function: Program, state: State, chunk: Batch) -> Any:
+    """For chunks of any number of steps."""
+    specs = (
+        tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), state),
+        tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), chunk),
+    )
+    with quiet_tracing():
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+class _Session:
+    """A traced function on the CPU: unlike `tf.function`, a session can have its own threads."""
+
+    def __init__(self, traced: Any, cores: int, shards: int) -> None:
+        config = tf.compat.v1.ConfigProto(
+            device_count={"GPU": 0},  # It would take even those that the host has hidden.
+            use_per_session_threads=True,
+            inter_op_parallelism_threads=cores,
+            intra_op_parallelism_threads=max(1, cores // shards),
         )
-        with quiet_tracing():
-            graph = tf.function(function, autograph=False).get_concrete_function(*specs).graph
-        self._inputs = [tensor.name for tensor in graph.inputs[: len(tf.nest.flatten(specs))]]
+        # oneDNN's fused layers reorder their weights on every call: a gain only when weights stay the same.
+        rewrites, graph = config.graph_options.rewrite_options, traced.graph
+        rewrites.remapping = rewrites.OFF
+        self._inputs = [tensor.name for tensor in graph.inputs[: len(graph.inputs) - len(graph.captures)]]
         self._outputs = tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)
         # Constants that a layer made before the trace.
         self._captured = {inner.name: outer.numpy() for outer, inner in graph.captures}
@@ -54,17 +68,15 @@ class _Program:
 
     def __call__(self, state: State, chunk: Batch) -> Any:
         feeds = self._captured | dict(zip(self._inputs, tf.nest.flatten((state, chunk)), strict=True))
-        try:
-            return self.session.run(self._outputs, feeds)
-        except tf.errors.ResourceExhaustedError as error:
-            raise RunError("the device ran out of memory; use a smaller batch or input") from error
+        return self.session.run(self._outputs, feeds)
 
 
 def _scan(
     step: Callable[[Any, Batch], tuple[Any, Tensor]], carried: Any, chunk: Batch, figures: int
 ) -> tuple[Any, Tensor]:
     def body(index: Tensor, carried: Any, totals: Tensor) -> tuple[Tensor, Any, Tensor]:
-        carried, own = step(carried, tf.nest.map_structure(lambda x: tf.gather(x, index), chunk))
+        # A slice, since a GPU has no kernel that gathers bytes.
+        carried, own = step(carried, tf.nest.map_structure(lambda x: x[index], chunk))
         return index + 1, carried, totals + own
 
     steps = tf.shape(chunk["mask"])[0]
@@ -76,23 +88,22 @@ def _scan(
 
 
 class _Loop:
-    def __init__(self, stepper: Stepper, cores: int) -> None:
-        self._stepper = stepper
-        self._programs: dict[str, _Program] = {}
-        self._config = tf.compat.v1.ConfigProto(
-            allow_soft_placement=True,
-            use_per_session_threads=True,
-            inter_op_parallelism_threads=cores,
-            intra_op_parallelism_threads=max(1, cores // stepper.shards),
-        )
-        # oneDNN's fused layers reorder their weights on every call: a gain only when weights stay the same.
-        rewrites = self._config.graph_options.rewrite_options
-        rewrites.remapping = rewrites.OFF
+    """On a GPU the function is called as it is, so that the state stays there between chunks."""
 
-    def _run(self, function: Callable[[State, Batch], Any], state: State, chunk: Batch) -> Any:
-        if function.__name__ not in self._programs:
-            self._programs[function.__name__] = _Program(function, state, chunk, self._config)
-        return self._programs[function.__name__](state, chunk)
+    def __init__(self, stepper: Stepper, cores: int, on_gpu: bool) -> None:
+        self._stepper, self._cores, self._on_gpu = stepper, cores, on_gpu
+        self._programs: dict[str, Program] = {}
+
+    def _run(self, function: Program, state: State, chunk: Batch) -> Any:
+        if (name := function.__name__) not in self._programs:
+            traced = _traced(function, state, chunk)
+            self._programs[name] = (
+                traced if self._on_gpu else _Session(traced, self._cores, self._stepper.shards)
+            )
+        try:
+            return self._programs[name](state, chunk)
+        except tf.errors.ResourceExhaustedError as error:
+            raise RunError("the device ran out of memory; use a smaller batch or input") from error
 
     def prefetch(self, chunk: Batch) -> Batch:
         return chunk
@@ -119,4 +130,5 @@ class _Loop:
 
     def close(self) -> None:
         for program in self._programs.values():
-            program.session.close()
+            if isinstance(program, _Session):
+                program.session.close()

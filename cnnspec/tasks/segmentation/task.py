@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from math import isclose
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -152,6 +153,16 @@ class Segmentation(MapTask):
     def figures(self, tallies: Array) -> Sequence[Array]:
         found, guessed, true = (tallies[..., n * self.units : (n + 1) * self.units] for n in range(3))
         return [macro(found, guessed + true - found)]
+
+    def wants_tiles(self, own: Shape, sides: Shape) -> bool:
+        """Not a view like the training ones, with more pixels and no more ground.
+
+        Its proportions tell, unless they are square, as both tiles and the maps that they are cut from are.
+        """
+        usual = self.usual_sides
+        is_oblong = len(usual) == 2 and usual[0] != usual[1]
+        is_same_frame = is_oblong and isclose(own[0] / own[1], usual[0] / usual[1], rel_tol=0.02)
+        return super().wants_tiles(own, sides) and not is_same_frame
 
     def finished(self, output: Array, sides: Shape) -> Array:
         if output.shape[-1] == 1:
