@@ -1,6 +1,6 @@
 """Images a second for the same net, optimizer and batch: cnnspec beside plain Keras and the tuned peers.
 
-Targets: 2x plain Keras on three-conv, 3x on LeNet-5, 2.5x as the geometric mean of the six reference nets;
+Targets: 2x plain Keras on three-conv, 3x on LeNet-5, 2.5x as the geometric mean;
 2x the best tuned peer as the geometric mean of all nets, and at least 1.3x on each.
 """
 
@@ -81,11 +81,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nets", nargs="*", default=list(NETS), metavar="NET", help=", ".join(NETS))
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     peak = matrix_product_peak()
     print(f"float32 matrix product: {peak / 1e9:.0f} GFLOP/s\n")
-    print_heading("net", "plain Keras", "tuned Keras", "PyTorch", "cnnspec", "vs plain", "vs best", "of peak")
+    contenders = ("plain Keras", "tuned Keras", "PyTorch", "cnnspec")
+    print_heading("net", *contenders, "vs plain", "vs best", "of peak", "vs best at peak")
     ratios, to_best = {}, []
     for name in arguments.nets:
         with tempfile.TemporaryDirectory() as folder:
@@ -96,11 +97,15 @@ def main():
         # Three products a layer, less the gradient of the input, which nobody computes.
         first = next(layer.macs for layer in network.layers if layer.macs)
         share = ours * 2 * (3 * network.macs - first) / peak
-        figures = (f"{ratios[name]:.2f}x", f"{ours / max(peers):.2f}x", f"{share:.0%}")
-        print_row(name, *(f"{speed:,.0f}" for speed in speeds), *figures)
+        figures = (
+            f"{ratios[name]:.2f}x",
+            f"{ours / max(peers):.2f}x",
+            f"{share:.0%}",
+            f"{to_best[-1] / share:.1f}x",
+        )
+        print_row(name, *(f"{speed:,.{int(speed < 100)}f}" for speed in speeds), *figures)
     print(f"\nagainst the best peer, geometric mean: {statistics.geometric_mean(to_best):.2f}x")
-    if ratios.keys() >= REFERENCE.keys():
-        print(f"reference nets, geometric mean: {statistics.geometric_mean(map(ratios.get, REFERENCE)):.2f}x")
+    print(f"against plain Keras, geometric mean: {statistics.geometric_mean(ratios.values()):.2f}x")
 
 
 if __name__ == "__main__":

@@ -9,11 +9,12 @@ import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from processes import CNNSPEC, measure, print_heading, print_row
+from processes import CNNSPEC, alternating, measure, print_heading, print_row
 
 WIDTH, HEIGHT, CLASSES, EPOCHS = 640, 480, 4, 5
 
@@ -89,12 +90,14 @@ def print_times(runs, last_heading, last_cell):
 
 
 def compare_training(work, options):
-    runs = {"cnnspec train, empty cache": train(work, "photos", EPOCHS)}
-    runs["cnnspec train, second run"] = train(work, "photos", EPOCHS, cold=False)
-    for name, cached in (("image_dataset_from_directory", False), ("the same with .cache()", True)):
-        runs[name] = measure(
-            sys.executable, "-c", TRAIN_SCRIPT, "photos", options.side, EPOCHS, cached, folder=work
-        )
+    script = partial(measure, sys.executable, "-c", TRAIN_SCRIPT, "photos", options.side, EPOCHS, folder=work)
+    contenders = {
+        "cnnspec train, empty cache": partial(train, work, "photos", EPOCHS),
+        "cnnspec train, second run": partial(train, work, "photos", EPOCHS, cold=False),
+        "image_dataset_from_directory": partial(script, False),
+        "the same with .cache()": partial(script, True),
+    }
+    runs = alternating(contenders, options.rounds)
     print_times(runs, "test accuracy", lambda run: f"{run.result['test_accuracy']:.1%}")
 
 
@@ -111,6 +114,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000, help="how many JPEGs")
     parser.add_argument("--side", type=int, default=64, help="the side of the network's input")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

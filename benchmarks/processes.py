@@ -41,3 +41,12 @@ def print_row(*cells):
 def print_heading(*cells):
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def alternating(contenders, rounds):
+    """Each contender's run of median length. They take turns, so that a slow spell hits them all."""
+    runs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
+    return {
+        name: sorted((each[name] for each in runs), key=lambda run: run.seconds)[rounds // 2]
+        for name in contenders
+    }

@@ -1,6 +1,6 @@
 """The script that people paste: `model.fit` on pixels / 255, then evaluate and save.
 
-Usage: keras_script.py NET DATA.npz EPOCHS [--tuned] [--whole]. Prints one line of JSON last.
+Usage: keras_script.py NET DATA.npz EPOCHS [--tuned] [--whole] [--seed=N]. Prints one line of JSON last.
 """
 
 import json
@@ -57,7 +57,7 @@ class FirstStep(keras.callbacks.Callback):
 def main():
     net, data, epochs = NETS[sys.argv[1]], np.load(sys.argv[2]), int(sys.argv[3])
     x_train, y_train = data["x_train"] / 255.0, data["y_train"]
-    keras.utils.set_random_seed(0)
+    keras.utils.set_random_seed(next((int(word[7:]) for word in sys.argv if word.startswith("--seed=")), 0))
     inputs = keras.Input(net.shape)
     head = layers.Conv2D(10, 1) if net.draws_masks else layers.Dense(10)
     model = (
@@ -71,7 +71,7 @@ def main():
     if WHOLE:
         validation, first = (data["x_val"] / 255.0, data["y_val"]), FirstStep()
         fitted = model.fit(x_train, y_train, net.batch, epochs, 2, [first], validation_data=validation)
-        result["val_accuracy"] = fitted.history["val_accuracy"]
+        result["history"] = [{"val_accuracy": share} for share in fitted.history["val_accuracy"]]
         trained = time.time()
         result["test_accuracy"] = model.evaluate(data["x_test"] / 255.0, data["y_test"], verbose=0)[1]
         model.save("model.keras")

@@ -19,7 +19,8 @@ from cnnspec.runtime.backends.device import Device
 from cnnspec.runtime.build import assign, build_model, variable_paths
 from cnnspec.runtime.forward import Forward
 from cnnspec.runtime.framework import in_float32, keras, seeded
-from cnnspec.runtime.ops import fuse, ops
+from cnnspec.runtime.fusing import fuse
+from cnnspec.runtime.ops import ops
 from cnnspec.runtime.optimizer import Optimizer
 from cnnspec.runtime.step import Batch, State, Stepper
 from cnnspec.tasks.base import Task

@@ -22,8 +22,8 @@ from cnnspec.onnx_backend.emit import session_of
 from cnnspec.runtime.augment import augmented
 from cnnspec.runtime.build import model_from
 from cnnspec.runtime.framework import in_float32, keras, quiet_tracing
+from cnnspec.runtime.fusing import fuse
 from cnnspec.runtime.models import run_model
-from cnnspec.runtime.ops import fuse
 from cnnspec.text import counted
 from cnnspec.training.batches import Sampler, mirror_images
 

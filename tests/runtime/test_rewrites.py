@@ -1,5 +1,7 @@
 """Each rewrite gives the outputs, gradients and moving statistics of the model as it was written."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -122,7 +124,7 @@ def assert_same_as_written(network, apply):
         assert_close(mine, reference, scale)
     for mine, variable in zip(outputs.buffers, model.non_trainable_variables, strict=True):
         np.testing.assert_allclose(mine, variable.numpy(), rtol=1e-4, atol=1e-6)
-    inferred = forward(weights, outputs.buffers, tf.split(x, shards), context._replace(training=False))
+    inferred = forward(weights, outputs.buffers, tf.split(x, shards), replace(context, training=False))
     assert_close(tf.concat(inferred.shards, 0), model(x), np.linalg.norm(model(x)))
 
 

@@ -202,6 +202,18 @@ def test_on_tensorflows_gpu_the_state_stays_there_and_bytes_need_no_gather(monke
     ]
 
 
+def test_the_steps_fused_passes_are_compiled_beforehand_once_for_each_shape(monkeypatch):
+    from cnnspec.runtime.backends.on_tensorflow import _Session
+
+    counts, compile = [], _Session.compile
+    monkeypatch.setattr(
+        _Session, "compile", lambda self, calls: [counts.append(len(calls)), compile(self, calls)]
+    )
+    network = cnnspec.parse("input 6x6x2; repeat 3 { conv 2 3 same bn relu }; dense 3")
+    trainer_for(network, "logits", "adam").train(a_chunk_to_train_on(network))
+    assert counts == [4 + 1]  # Batch norm's passes, and the update.
+
+
 def test_a_run_on_the_cpu_leaves_hidden_gpus_alone():
     network = cnnspec.parse("input 4; dense 3")
     (trainer := trainer_for(network, "logits", "adam")).train(a_chunk_to_train_on(network))

@@ -49,7 +49,7 @@ class Cells:
         for way, turn in enumerate(turns):
             self._turned[self._ways == way] = vectors[self._ways == way] @ turn
         # The orientation that does one turn and then undoes another.
-        self._relative = np.einsum("aij,bkj,cik->abc", turns, turns, turns, optimize=True).argmax(2)
+        self._relative = np.tensordot(turns[:, None] @ turns.mT, turns, ((2, 3), (1, 2))).argmax(2)
 
     def nearest(self, wanted: int, queries: Floats | None = None) -> Neighbours:
         """The neighbours of each vector, or of the query that stands for it; never the vector itself."""

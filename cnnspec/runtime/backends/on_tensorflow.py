@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from cnnspec.errors import RunError
 from cnnspec.runtime.framework import quiet_tracing
+from cnnspec.runtime.fusing import FusedCalls, noting_fused_calls
 from cnnspec.runtime.ops import Tensor
 from cnnspec.runtime.private import TENSORFLOW_NO_INLINE
 from cnnspec.runtime.step import Batch, State, Stepper
@@ -57,14 +59,29 @@ class _Session:
             inter_op_parallelism_threads=cores,
             intra_op_parallelism_threads=max(1, cores // shards),
         )
-        # oneDNN's fused layers reorder their weights on every call: a gain only when weights stay the same.
-        rewrites, graph = config.graph_options.rewrite_options, traced.graph
-        rewrites.remapping = rewrites.OFF
+        # Grappler takes seconds and gains nothing here: its fused layers reorder their weights on every call.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        graph = traced.graph
         self._inputs = [tensor.name for tensor in graph.inputs[: len(graph.inputs) - len(graph.captures)]]
         self._outputs = tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)
         # Constants that a layer made before the trace.
         self._captured = {inner.name: outer.numpy() for outer, inner in graph.captures}
         self.session = tf.compat.v1.Session(graph=graph, config=config)
+
+    def compile(self, calls: FusedCalls) -> None:
+        """On all cores at once. In a step, each call would wait for the one before it."""
+        feeds = {}
+
+        def blank(value: Any) -> Any:
+            if not tf.is_tensor(value):
+                return value
+            place = tf.compat.v1.placeholder(value.dtype, value.shape)
+            feeds[place.name] = np.zeros(value.shape, value.dtype.as_numpy_dtype)
+            return place
+
+        with self.session.graph.as_default(), quiet_tracing():
+            results = [fused(*tf.nest.map_structure(blank, arguments)) for fused, arguments in calls.values()]
+        self.session.run(results, feeds)
 
     def __call__(self, state: State, chunk: Batch) -> Any:
         feeds = self._captured | dict(zip(self._inputs, tf.nest.flatten((state, chunk)), strict=True))
@@ -96,10 +113,11 @@ class _Loop:
 
     def _run(self, function: Program, state: State, chunk: Batch) -> Any:
         if (name := function.__name__) not in self._programs:
-            traced = _traced(function, state, chunk)
-            self._programs[name] = (
-                traced if self._on_gpu else _Session(traced, self._cores, self._stepper.shards)
-            )
+            with noting_fused_calls() as calls:
+                self._programs[name] = traced = _traced(function, state, chunk)
+            if not self._on_gpu:
+                self._programs[name] = session = _Session(traced, self._cores, self._stepper.shards)
+                session.compile(calls)
         try:
             return self._programs[name](state, chunk)
         except tf.errors.ResourceExhaustedError as error:

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from cnnspec.runtime.framework import keras
-from cnnspec.runtime.ops import Context, Tensor, fuse
+from cnnspec.runtime.fusing import fuse
+from cnnspec.runtime.ops import Context, Tensor
 
 
 def activated(x: Tensor, name: str) -> Tensor:

@@ -9,8 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from cnnspec.runtime.fusing import fuse
 from cnnspec.runtime.kernels.activation import activated, activation_gradient
-from cnnspec.runtime.ops import Context, Tensor, fuse
+from cnnspec.runtime.ops import Context, Tensor
 
 # XLA's own sums are slow, so a pass adds up this many lines, and a product sums the little that it writes.
 _MOST_LINES = 8
@@ -74,30 +75,27 @@ class BatchNorm:
         def widen(values: Tensor) -> Tensor:
             return tf.tile(values, [width])
 
-        def masks(rows_a_sample: int) -> list[Tensor]:
-            return [tf.reshape(tf.tile(p[:, None], [1, rows_a_sample]), (-1, 1)) for p in context.mask]
-
         def total(parts: Sequence[Tensor]) -> Tensor:
             # A product with the mask is the quickest sum, and leaves the filler out.
-            flat = [tf.reshape(x, (-1, width * channels)) for x in parts]
-            pairs = zip(masks(flat[0].shape[0] // shape[0]), flat, strict=True)
+            pairs = zip(context.mask_columns(parts[0].shape[0] // shape[0]), parts, strict=True)
             sums = [tf.matmul(mask, x, transpose_a=True) for mask, x in pairs]
             return tf.reduce_sum(tf.reshape(tf.add_n(sums), (width, channels)), 0)
 
         if context.training:
             count = context.count * lines * width
-            mean = total(rows) / count
-            variance = total([_SQUARED_DEVIATIONS(x, widen(mean)) for x in rows]) / count
+            mean = total([tf.reshape(x, (-1, width * channels)) for x in shards]) / count
+            wide_mean = widen(tf.stop_gradient(mean))
+            variance = total([_SQUARED_DEVIATIONS(x, wide_mean) for x in rows]) / count
             for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
                 moving.assign(moving.value * layer.momentum + value * (1 - layer.momentum))
         else:
-            mean, variance = layer.moving_mean.value, layer.moving_variance.value
+            wide_mean, variance = widen(layer.moving_mean.value), layer.moving_variance.value
         # `backward` accounts for the statistics' own gradients.
-        mean, inverse = tf.stop_gradient(mean), tf.stop_gradient(tf.math.rsqrt(variance + layer.epsilon))
+        inverse = tf.stop_gradient(tf.math.rsqrt(variance + layer.epsilon))
 
         def normalize(gamma: Tensor, beta: Tensor, *rows: Tensor) -> tuple[list[Tensor], Any]:
             scale = gamma * inverse
-            terms = [widen(term) for term in (mean, scale, beta)]
+            terms = [wide_mean, widen(scale), widen(beta)]
 
             def backward(*gradients: Tensor) -> list[Tensor]:
                 parts = [(g, x, terms, activation) for g, x in zip(gradients, rows, strict=True)]
@@ -106,7 +104,7 @@ class BatchNorm:
                 )
                 to_gamma = to_scale * inverse
                 pull = [widen(scale * term / count) for term in (to_gamma * inverse, to_beta)]
-                pairs = zip(parts, masks(lines // fold), strict=True)
+                pairs = zip(parts, context.mask_columns(lines // fold), strict=True)
                 return [to_gamma, to_beta, *(_INPUT_GRADIENT(*part, mask, pull) for part, mask in pairs)]
 
             return [_NORMALIZE(x, terms, activation) for x in rows], backward

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cnnspec.runtime.ops import Context, Tensor, fuse, ops
+from cnnspec.runtime.fusing import fuse
+from cnnspec.runtime.ops import Context, Tensor, ops
 from cnnspec.shapes import Shape
 
 
