@@ -1,12 +1,15 @@
 """Reading data where open files cannot be replaced or removed, and where paths have backslashes."""
 
 import errno
+import ntpath
 import os
 from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from cnnspec.data.images import cache
 from cnnspec.data.storage import cache_folder, forget_unused
 from tests.data.files import contents, loaded, noise, said, write_folders, write_image
 
@@ -57,3 +60,11 @@ def test_a_table_names_images_as_the_listing_does(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "relative_to", lambda path, root: PureWindowsPath(plain(path, root)))
     dataset = loaded(tmp_path)
     assert contents(dataset)["images/3.png"][0] == "b" and "Left out" not in said(dataset)
+
+
+def test_a_file_on_another_drive_is_watched_for_changes(monkeypatch):
+    looked_at, status = [], Path(__file__).stat()
+    windows = SimpleNamespace(path=ntpath, stat=lambda path: looked_at.append(path) or status)
+    monkeypatch.setattr(cache, "os", windows)
+    assert cache._stamp(PureWindowsPath("C:/data"), "D:/scans/a.png")
+    assert looked_at == ["D:/scans/a.png"]
