@@ -5,11 +5,11 @@ The JPEGs are those of `photos.py`. The models are trained for one epoch, since 
 
 import argparse
 import os
-import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import numpy as np
 import onnxruntime
 from photos import SPEC, write_photos
 from PIL import Image
-from processes import CNNSPEC, HERE, SPECS, measure, print_heading, print_row
+from processes import CNNSPEC, HERE, SPECS, alternating, measure, print_heading, print_row
 
 import cnnspec
 
@@ -35,8 +35,8 @@ def contenders(net, place, options):
 
 
 def medians(commands, rounds, work):
-    runs = [[measure(*command, folder=work) for command in commands] for _ in range(rounds)]
-    return [statistics.median(run.seconds for run in own) for own in zip(*runs, strict=True)]
+    runs = alternating({command: partial(measure, *command, folder=work) for command in commands}, rounds)
+    return [run.seconds for run in runs.values()]
 
 
 def one_picture(work, options):

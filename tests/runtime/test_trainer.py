@@ -214,6 +214,18 @@ def test_the_steps_fused_passes_are_compiled_beforehand_once_for_each_shape(monk
     assert counts == [4 + 1]  # Batch norm's passes, and the update.
 
 
+def test_running_out_of_memory_while_compiling_gets_a_message(monkeypatch):
+    import tensorflow as tf
+
+    def exhausted(*arguments):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM")
+
+    monkeypatch.setattr("cnnspec.runtime.backends.on_tensorflow._Session.compile", exhausted)
+    network = cnnspec.parse("input 4; dense 3")
+    with pytest.raises(cnnspec.RunError, match="ran out of memory"):
+        trainer_for(network, "logits", "adam").train(a_chunk_to_train_on(network))
+
+
 def test_a_run_on_the_cpu_leaves_hidden_gpus_alone():
     network = cnnspec.parse("input 4; dense 3")
     (trainer := trainer_for(network, "logits", "adam")).train(a_chunk_to_train_on(network))

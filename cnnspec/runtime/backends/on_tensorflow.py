@@ -111,14 +111,19 @@ class _Loop:
         self._stepper, self._cores, self._on_gpu = stepper, cores, on_gpu
         self._programs: dict[str, Program] = {}
 
+    def _compiled(self, function: Program, state: State, chunk: Batch) -> Program:
+        if self._on_gpu:
+            return _traced(function, state, chunk)  # type: ignore[no-any-return]
+        with noting_fused_calls() as calls:
+            traced = _traced(function, state, chunk)
+        session = _Session(traced, self._cores, self._stepper.shards)
+        session.compile(calls)
+        return session
+
     def _run(self, function: Program, state: State, chunk: Batch) -> Any:
-        if (name := function.__name__) not in self._programs:
-            with noting_fused_calls() as calls:
-                self._programs[name] = traced = _traced(function, state, chunk)
-            if not self._on_gpu:
-                self._programs[name] = session = _Session(traced, self._cores, self._stepper.shards)
-                session.compile(calls)
         try:
+            if (name := function.__name__) not in self._programs:
+                self._programs[name] = self._compiled(function, state, chunk)
             return self._programs[name](state, chunk)
         except tf.errors.ResourceExhaustedError as error:
             raise RunError("the device ran out of memory; use a smaller batch or input") from error
