@@ -7,14 +7,14 @@ from math import prod
 from typing import Any
 
 from cnnspec.language.diagnostics import Mistake
-from cnnspec.layers.base import Calls, Fields, Layer, Stage, Weight, Window, per_axis, spatial_rank
+from cnnspec.layers.base import Calls, Fields, Stage, Weight, Window, per_axis, spatial_rank
 from cnnspec.layers.call import Call, given, unless
 from cnnspec.layers.keras_config import KerasConfig
 from cnnspec.layers.linear import Linear
 from cnnspec.layers.normalization import check_groups
 from cnnspec.layers.parameters import argument, option
 from cnnspec.layers.shaping import Crop, Pad
-from cnnspec.layers.values import COUNT, NUMBER, SIZE, size
+from cnnspec.layers.values import COUNT, SIZE, size
 from cnnspec.layers.windows import dilated, padding_type, slide
 from cnnspec.shapes import Shape, format_shape
 
@@ -325,37 +325,3 @@ class TransposedConv(Convolution):
         options = given(filters=self.filters, **sliding, **closing) | self.kernel_options("kernel")
         call, whole = Call(f"layers.Conv{len(shape) - 1}DTranspose", options), self._whole_shape(shape)
         return [Stage(call, whole), *crop.lower(whole)] if (crop := self._crop(shape)) else [call]
-
-
-@dataclass(frozen=True)
-class LayerScale(Layer):
-    """Multiplies each channel by a learned factor, as ConvNeXt does. Keras has it as a 1x1 `dwconv`."""
-
-    word = "layerscale"
-    keras_classes = ("LayerScale",)
-    keras_name = "layer_scale"
-    examples = ("input 8x8x4; residual { conv 4 3 same; layerscale 1e-6 }", "input 4x4x4x2; layerscale")
-
-    init: float = argument(NUMBER, "each factor's first value", 1e-6)
-
-    @classmethod
-    def from_keras(cls, config: KerasConfig, shape: Shape) -> Fields:
-        """Reads the class of `keras.applications.convnext`."""
-        config.require("projection_dim", shape[-1])
-        return {"init": config.get("init_values")}
-
-    @property
-    def _convolution(self) -> DepthwiseConv:
-        return DepthwiseConv(
-            kernel=(1,), bias=False, init=Call("initializers.Constant", {"value": self.init})
-        )
-
-    def output_shape(self, shape: Shape) -> Shape:
-        spatial_rank(self.word, shape)
-        return shape
-
-    def weights(self, shape: Shape) -> Sequence[Weight]:
-        return self._convolution.weights(shape)
-
-    def lower(self, shape: Shape) -> Calls:
-        return self._convolution.lower(shape)

@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 from cnnspec.errors import UsageError
 from cnnspec.layers.activations import Activation
 from cnnspec.layers.base import Fields, Layer
-from cnnspec.layers.convolution import Conv, DepthwiseConv, LayerScale, SeparableConv, TransposedConv
+from cnnspec.layers.convolution import Conv, DepthwiseConv, SeparableConv, TransposedConv
 from cnnspec.layers.elementwise import Dropout, Rescale
 from cnnspec.layers.joins import Add, Concat, Multiply
+from cnnspec.layers.layer_scale import LayerScale
 from cnnspec.layers.linear import Dense
 from cnnspec.layers.normalization import BatchNorm, GroupNorm, LayerNorm, Normalize
 from cnnspec.layers.parameters import signature_of
